@@ -1,0 +1,1 @@
+"""One fair queue for all of a lab's machines and clusters."""
