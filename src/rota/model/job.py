@@ -1,0 +1,144 @@
+"""A resolved job: what a client submits, with every file read and every default applied.
+
+Fields marked *template* are in the form of `rota.model.text`. None means that nobody set a value.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from rota.model.limits import MAX_EXPRESSION_LENGTH, MAX_NUMBER
+from rota.model.ranges import Span
+from rota.model.states import When
+
+Positive = Annotated[int, Meta(ge=1, le=MAX_NUMBER)]
+Count = Annotated[int, Meta(ge=0, le=MAX_NUMBER)]
+Priority = Annotated[int, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)]
+Amount = Annotated[float, Meta(ge=0, le=MAX_NUMBER)]
+ExpressionText = Annotated[str, Meta(max_length=MAX_EXPRESSION_LENGTH)]
+Attribute = bool | int | float | str | list[bool | int | float | str]
+
+DEFAULT_GRACE_S = 10
+
+
+class Spec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Unknown fields are refused: an older server must not run half of what was asked."""
+
+
+class Table(Spec, frozen=True, kw_only=True):
+    """Parameters whose values are linked by row. A plain list is a table of one column."""
+
+    names: list[str]
+    columns: list[list[str]] = []
+    numbers: list[tuple[int, int, int]] = []
+    """In place of `columns`, for one name: ascending runs of (first, last, stride)."""
+
+
+class Request(Spec, frozen=True, kw_only=True):
+    """What one task needs. Tasks with equal requests share a class, so it is hashable."""
+
+    cpus: Positive = 1
+    mem_mib: Positive | None = None
+    disk_mib: Positive | None = None
+    time_s: Positive | None = None
+    gpus: Amount = 0
+    """A whole number, or a share of one GPU."""
+    gpu_mem_mib: Positive | None = None
+    gpu_type: str | None = None
+    resources: tuple[tuple[str, Positive], ...] = ()
+    """Named resources, sorted by name."""
+    providers: tuple[str, ...] = ()
+    """Where it may run. Empty means every default provider."""
+    requires: ExpressionText | None = None
+    rank: ExpressionText | None = None
+
+
+class Retries(Spec, frozen=True, kw_only=True):
+    """When a failed task is tried again."""
+
+    attempts: Count = 0
+    """How many retries there may be: in all, or within any `window_s`."""
+    window_s: Positive | None = None
+    delay_s: Count = 0
+    backoff: Literal["constant", "exponential", "fibonacci"] = "constant"
+    max_delay_s: Positive = 3600
+    final_exit_codes: tuple[int, ...] = ()
+    elsewhere: bool = False
+    """Prefer a machine where the task has not failed."""
+    grow: Annotated[float, Meta(ge=1, le=100)] = 2
+    """The factor on memory after `out_of_memory`, and on time after `timeout`."""
+
+
+class Checkpoint(Spec, frozen=True, kw_only=True):
+    signal: str = "USR1"
+    """The name without SIG, since numbers differ between machines."""
+    before_s: Count = 120
+    exit_code: Annotated[int, Meta(ge=1, le=255)] = 85
+    max: Count = 30
+
+
+class Dependency(Spec, frozen=True, kw_only=True):
+    step: str
+    when: When = When.SUCCESS
+    all: bool = False
+    """Wait for every task of the step, whatever parameters the two share."""
+
+
+class JobDependency(Spec, frozen=True, kw_only=True):
+    job: str
+    """A job's id, its name or `last`. The server stores the id."""
+    when: When = When.SUCCESS
+
+
+class StepSpec(Spec, frozen=True, kw_only=True):
+    name: str
+    argv: list[str]
+    """Templates. Shell text is one escaped argument of `bash -c`."""
+    each: list[str] = []
+    """Parameter names. Those of one table go together; the last table varies fastest."""
+    indexed: bool = False
+    """Whether a task's index is the value of its one numeric parameter, as with `--array`."""
+    after: list[Dependency] = []
+    request: Request = Request()
+    auto: list[Literal["mem", "time"]] = []
+    """What the server sizes from earlier runs of this step."""
+    retries: Retries | None = None
+    checkpoint: Checkpoint | None = None
+    grace_s: Count = DEFAULT_GRACE_S
+    priority: Priority | None = None
+    """In place of the job's."""
+    max_parallel: Positive | None = None
+    attributes: dict[str, Attribute] = {}
+    environment: Count | None = None
+    """Which of the job's captured `environments` the tasks start from."""
+    env: dict[str, str] = {}
+    """Values are templates."""
+    dir: str | None = None
+    """A template, like the paths below. All are absolute or start from the job's `dir`."""
+    stdin: str | None = None
+    stdout: str | None = None
+    stderr: str | None = None
+    inputs: list[str] = []
+    outputs: list[str] = []
+    conda: str | None = None
+    venv: str | None = None
+    modules: list[str] = []
+    up_to_date: list[Span] = []
+    """The positions of tasks that need not run."""
+
+
+class JobSpec(Spec, frozen=True, kw_only=True):
+    name: str
+    dir: str
+    """Absolute."""
+    steps: list[StepSpec]
+    tables: list[Table] = []
+    environments: list[dict[str, str]] = []
+    namespace: str = "default"
+    priority: Priority = 0
+    max_parallel: Positive | None = None
+    max_fails: Positive | None = None
+    """Once this many tasks have failed, the rest are cancelled."""
+    after: list[JobDependency] = []
+    held: bool = False
+    submit_host: str = ""

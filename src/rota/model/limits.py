@@ -1,0 +1,9 @@
+"""The stated limits on a job. Past one, input is refused at once."""
+
+MAX_TASKS = 50_000_000
+MAX_STEPS = 200_000
+MAX_SUBMISSION_BYTES = 256 * 2**20
+MAX_NAME_LENGTH = 128
+MAX_EXPRESSION_LENGTH = 64 * 2**10
+# Every number that a user states fits SQLite's integers and the runner's timers.
+MAX_NUMBER = 2**31 - 1

@@ -1,0 +1,133 @@
+"""Sets of whole numbers kept as ranges, so that a million tasks in one state cost two numbers."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import chain, starmap
+
+Span = tuple[int, int]
+"""A half-open range: start included, stop excluded."""
+
+
+class RangeSet:
+    __slots__ = ("_bounds", "_size")
+
+    def __init__(self, spans: Iterable[Span] = ()) -> None:
+        """Spans may overlap and come in any order."""
+        # Starts and stops alternate, so a number is inside when an odd count of bounds is <= it.
+        self._bounds: list[int] = []
+        self._size = 0
+        for start, stop in sorted(spans):
+            self.add(start, stop)
+
+    @classmethod
+    def of(cls, *numbers: int) -> "RangeSet":
+        return cls.span(numbers[0], numbers[0] + 1) if len(numbers) == 1 else cls.each(numbers)
+
+    @classmethod
+    def each(cls, numbers: Iterable[int]) -> "RangeSet":
+        return cls((number, number + 1) for number in numbers)
+
+    @classmethod
+    def span(cls, start: int, stop: int) -> "RangeSet":
+        made = cls.__new__(cls)
+        made._bounds = [start, stop] if start < stop else []
+        made._size = max(stop - start, 0)
+        return made
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __contains__(self, number: int) -> bool:
+        return bisect_right(self._bounds, number) % 2 == 1
+
+    def __iter__(self) -> Iterator[int]:
+        return chain.from_iterable(starmap(range, self.spans()))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RangeSet) and self._bounds == other._bounds
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __repr__(self) -> str:
+        return f"RangeSet({list(self.spans())})"
+
+    @property
+    def first(self) -> int:
+        return self._bounds[0]
+
+    def spans(self) -> Iterator[Span]:
+        bounds = iter(self._bounds)
+        return zip(bounds, bounds, strict=True)
+
+    def within(self, start: int, stop: int) -> list[Span]:
+        """The parts of this set that lie in a range."""
+        if start >= stop:
+            return []
+        low, high = bisect_right(self._bounds, start), bisect_left(self._bounds, stop)
+        bounds = iter([start] * (low % 2) + self._bounds[low:high] + [stop] * (high % 2))
+        return list(zip(bounds, bounds, strict=True))
+
+    def slice(self, offset: int, limit: int) -> "RangeSet":
+        """At most `limit` members, after skipping the `offset` smallest."""
+        page = RangeSet()
+        for start, stop in self.spans():
+            if len(page) >= limit:
+                break
+            page.add(start + offset, min(stop, start + offset + limit - len(page)))
+            offset = max(0, offset - (stop - start))
+        return page
+
+    def copy(self) -> "RangeSet":
+        made = RangeSet.__new__(RangeSet)
+        made._bounds = self._bounds.copy()
+        made._size = self._size
+        return made
+
+    def add(self, start: int, stop: int) -> None:
+        if start < stop:
+            self._size += stop - start - self._paint(start, stop, inside=True)
+
+    def remove(self, start: int, stop: int) -> None:
+        if start < stop:
+            self._size -= self._paint(start, stop, inside=False)
+
+    def _paint(self, start: int, stop: int, inside: bool) -> int:
+        """Put a range inside or outside the set, and count how much of it was inside before."""
+        bounds = self._bounds
+        low, high = bisect_left(bounds, start), bisect_right(bounds, stop)
+        old = [start] * (low % 2) + bounds[low:high] + [stop] * (high % 2)
+        bounds[low:high] = [start] * (low % 2 != inside) + [stop] * (high % 2 != inside)
+        return sum(old[1::2]) - sum(old[::2])
+
+    def __ior__(self, other: "RangeSet") -> "RangeSet":
+        for start, stop in other.spans():
+            self.add(start, stop)
+        return self
+
+    def __isub__(self, other: "RangeSet") -> "RangeSet":
+        # From the back, so that each removal moves few bounds.
+        for start, stop in reversed(list(other.spans())):
+            self.remove(start, stop)
+        return self
+
+    def __or__(self, other: "RangeSet") -> "RangeSet":
+        return RangeSet(chain(self.spans(), other.spans()))
+
+    def __and__(self, other: "RangeSet") -> "RangeSet":
+        few, many = (self, other) if len(self._bounds) <= len(other._bounds) else (other, self)
+        made = RangeSet.span(0, 0)
+        for span in few.spans():
+            for start, stop in many.within(*span):
+                made._bounds += (start, stop)
+                made._size += stop - start
+        return made
+
+    def __sub__(self, other: "RangeSet") -> "RangeSet":
+        made = RangeSet.span(0, 0)
+        for start, stop in self.spans():
+            at = start
+            for gap_start, gap_stop in other.within(start, stop):
+                made.add(at, gap_start)
+                at = gap_stop
+            made.add(at, stop)
+        return made

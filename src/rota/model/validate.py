@@ -1,0 +1,215 @@
+"""The rules that every resolved job obeys. The server applies them to whatever it is sent."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+
+from rota.model import text
+from rota.model.command import ATTEMPT_VARIABLES, RUNNER_VARIABLES
+from rota.model.errors import InputError, suggest
+from rota.model.ids import LAST
+from rota.model.job import JobSpec, Request, StepSpec, Table
+from rota.model.limits import MAX_NAME_LENGTH, MAX_STEPS, MAX_TASKS
+from rota.model.space import Parameters
+
+_STEP_NAME = re.compile(r"\w[\w.+#@-]*")
+_RESERVED = re.compile(
+    r"PATH|HOME|USER|LOGNAME|SHELL|PWD|OLDPWD|IFS|ENV|CDPATH|TMPDIR|LANG|PS4|SHELLOPTS|GLOBIGNORE"
+    r"|E?UID|PPID|RANDOM|SECONDS|LINENO|GROUPS|_|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS"
+    r"|PYTHON(PATH|HOME)|BASH\w*|(LD|LC|ROTA)_\w*"
+)
+_LARGEST_NUMBER = 10**18 - 1
+SIGNALS = ("HUP", "INT", "QUIT", "USR1", "USR2", "TERM", "ALRM", "TSTP", "URG", "XCPU", "WINCH")
+
+
+def validate_job(job: JobSpec) -> Parameters:
+    """Raise InputError unless the job can be run as it stands."""
+    check_job_name(job.name)
+    check_namespace(job.namespace)
+    if not job.dir.startswith("/") or "\0" in job.dir:
+        raise InputError(f'the job\'s folder "{job.dir}" is not an absolute path.')
+    if not 1 <= len(job.steps) <= MAX_STEPS:
+        raise InputError(f"a job has 1 to {MAX_STEPS:,} steps, and this has {len(job.steps):,}.")
+    _check_unique("step", (step.name for step in job.steps))
+    _check_unique("parameter", (name for table in job.tables for name in table.names))
+    for table in job.tables:
+        _check_table(table)
+    for environment in job.environments:
+        _check_variables(environment)
+    parameters = Parameters(job.tables)
+    names = {step.name for step in job.steps}
+    for step in job.steps:
+        with _about(step):
+            _check_step(job, step, parameters, names)
+    check_task_count(sum(parameters.of(step).size for step in job.steps))
+    step_order(job)
+    return parameters
+
+
+def step_order(job: JobSpec) -> list[int]:
+    """The steps' places in the job, each after those that it waits for."""
+    place = {step.name: at for at, step in enumerate(job.steps)}
+    graph = {at: [place[on.step] for on in step.after] for at, step in enumerate(job.steps)}
+    try:
+        return list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        cycle = " -> ".join(job.steps[at].name for at in error.args[1])
+        raise InputError(
+            f"steps wait for each other: {cycle}.", 'Remove one of them from an "after".'
+        ) from None
+
+
+def check_task_count(count: int) -> None:
+    if count > MAX_TASKS:
+        raise InputError(
+            f"the job has {count:,} tasks, and the limit is {MAX_TASKS:,}.",
+            "Split it into several jobs, or give each task more to do.",
+        )
+
+
+def check_job_name(name: str) -> None:
+    if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
+        raise InputError(
+            f"{name[:40]!r} cannot be a job's name.",
+            f"Use 1 to {MAX_NAME_LENGTH} printable characters.",
+        )
+    if name == LAST:
+        raise InputError(f'"{LAST}" always means your latest job.', "Choose another name.")
+
+
+def check_namespace(name: str) -> None:
+    if not re.fullmatch(rf"[A-Za-z0-9-]{{1,{MAX_NAME_LENGTH}}}", name):
+        raise InputError(f'"{name}" cannot be a namespace.', "Use letters, digits and hyphens.")
+
+
+def check_step_name(name: str) -> None:
+    if len(name) > MAX_NAME_LENGTH or not _STEP_NAME.fullmatch(name):
+        raise InputError(
+            f'"{name}" cannot be a step\'s name.',
+            f'Use up to {MAX_NAME_LENGTH} letters, digits, "_", "-" and ".", with no spaces.',
+        )
+
+
+def check_parameter_name(name: str) -> None:
+    """Parameters become environment variables, so a name must be one, and a harmless one."""
+    if not text.NAME.fullmatch(name):
+        raise InputError(
+            f'"{name}" cannot be a parameter\'s name.',
+            'Use letters, digits and "_", and do not start with a digit.',
+        )
+    if _RESERVED.fullmatch(name):
+        raise InputError(
+            f'a parameter called "{name}" would replace the environment variable of that name.',
+            "Choose another name. Lower-case names are safe.",
+        )
+
+
+def check_request(request: Request) -> None:
+    if request.gpus > 1 and request.gpus != int(request.gpus):
+        raise InputError(
+            f"{request.gpus:g} GPUs is neither a whole number nor a share of one.",
+            "Ask for whole GPUs, or for less than one.",
+        )
+    if not request.gpus and (request.gpu_mem_mib or request.gpu_type):
+        raise InputError("a GPU type or memory is asked for, but no GPU.", "Ask for one too.")
+    _check_unique("resource", (name for name, _ in request.resources))
+
+
+def check_template(template: str, known: Collection[str]) -> None:
+    if "\0" in template:
+        raise InputError("a command or path holds a NUL character.", "Remove it.")
+    for name in text.names(template) if "$" in template else ():
+        if name not in known:
+            raise InputError(
+                f'"${name}" is not a parameter or a ROTA_ variable that can be used here.',
+                suggest(name, known, "For a dollar sign write $$."),
+            )
+
+
+@contextmanager
+def _about(step: StepSpec) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f'step "{step.name}": {error.cause}', error.mend) from None
+
+
+def _check_unique(kind: str, names: Iterable[str]) -> None:
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise InputError(f'there are {count} {kind}s called "{name}".', "Rename one.")
+
+
+def _check_variables(variables: Mapping[str, str]) -> None:
+    for name, value in variables.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise InputError(f"{name!r} cannot be set as an environment variable.")
+
+
+def _check_table(table: Table) -> None:
+    for name in table.names:
+        check_parameter_name(name)
+    if table.numbers:
+        runs = table.numbers
+        sound = (
+            len(table.names) == 1
+            and not table.columns
+            and all(-_LARGEST_NUMBER <= a <= b <= _LARGEST_NUMBER and by > 0 for a, b, by in runs)
+            and all(one[1] < two[0] for one, two in pairwise(runs))
+        )
+        if sound:
+            check_task_count(sum((last - first) // by + 1 for first, last, by in runs))
+    else:
+        sound = (
+            len(table.columns) == len(table.names)
+            and len({len(column) for column in table.columns}) == 1
+            and all(column and "\0" not in "".join(column) for column in table.columns)
+        )
+    if not sound:
+        raise InputError(f"the values of {', '.join(table.names) or 'a table'} are malformed.")
+
+
+def _check_step(job: JobSpec, step: StepSpec, parameters: Parameters, steps: set[str]) -> None:
+    check_step_name(step.name)
+    check_request(step.request)
+    _check_templates(step, parameters)
+    for dependency in step.after:
+        if dependency.step not in steps:
+            raise InputError(
+                f'it runs after "{dependency.step}", but no step has that name.',
+                suggest(dependency.step, steps),
+            )
+    space = parameters.of(step)
+    if step.indexed and (
+        len(step.each) != 1 or space.axes[0].numbers is None or space.index(0) < 0
+    ):
+        raise InputError("an array has one parameter, of whole numbers from 0 up.")
+    if step.environment is not None and step.environment >= len(job.environments):
+        raise InputError("it names an environment that the job does not hold.")
+    if step.checkpoint and step.checkpoint.signal not in SIGNALS:
+        raise InputError(
+            f'"{step.checkpoint.signal}" is not a signal that a task can catch.',
+            f"Use one of {', '.join(SIGNALS)}.",
+        )
+    if not all(0 <= start < stop <= space.size for start, stop in step.up_to_date):
+        raise InputError("it calls tasks up to date that it does not have.")
+
+
+def _check_templates(step: StepSpec, parameters: Parameters) -> None:
+    for name in step.each:
+        if name not in parameters:
+            raise InputError(f'"{name}" is not a parameter.', suggest(name, parameters))
+    if not step.argv:
+        raise InputError("it has no command.")
+    _check_variables(step.env)
+    own = ATTEMPT_VARIABLES.union(step.each)
+    for template in (*step.argv, *step.env.values()):
+        check_template(template, own | RUNNER_VARIABLES)
+    for template in step.inputs:
+        check_template(template, own.union(parameters))
+    paths = (step.dir, step.stdin, step.stdout, step.stderr, step.venv, step.conda)
+    for template in (*filter(None, paths), *step.outputs, *step.modules):
+        check_template(template, own)

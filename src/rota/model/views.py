@@ -1,0 +1,220 @@
+"""What a server tells its clients. These are also the shapes that `--json` prints.
+
+Times are Unix seconds, durations end in `_s` and sizes in `_mib`.
+"""
+
+from msgspec import Struct
+
+from rota.model.states import JobState, Outcome, TaskState
+
+Counts = dict[TaskState, int]
+"""Only states that have a task appear."""
+
+
+class View(Struct, kw_only=True):
+    """Unknown fields are ignored, so that an older client reads a newer server."""
+
+
+class ErrorView(View, kw_only=True):
+    cause: str
+    mend: str = ""
+
+
+class Submitted(View, kw_only=True):
+    id: int
+    tasks: int
+    warnings: list[str]
+
+
+class StepView(View, kw_only=True):
+    id: str
+    name: str
+    tasks: int
+    counts: Counts
+    after: list[str]
+    max_parallel: int | None
+    mean_run_s: float | None
+    """Of its tasks that have succeeded."""
+
+
+class JobView(View, kw_only=True):
+    id: int
+    name: str
+    owner: str
+    namespace: str
+    version: int
+    state: JobState
+    counts: Counts
+    tasks: int
+    priority: int
+    max_parallel: int | None
+    dir: str
+    submitted: float
+    started: float | None
+    finished: float | None
+    steps: list[StepView] | None = None
+    """Only where asked for."""
+    time_left_s: float | None = None
+
+
+class AttemptView(View, kw_only=True):
+    number: int
+    allocation: str
+    provider: str
+    machine: str
+    outcome: Outcome | None
+    exit_code: int | None
+    signal: int | None
+    started: float
+    finished: float | None
+    max_mem_mib: float | None
+    cpu_s: float | None
+    gpus: list[str]
+    message: str | None
+    """The cause of the outcome, in a sentence."""
+
+
+class TaskView(View, kw_only=True):
+    id: str
+    job: int
+    step: str
+    index: int
+    params: dict[str, str]
+    state: TaskState
+    reason: str | None
+    """For a skipped task `up_to_date` or `dependency`; for a failed one, its last outcome."""
+    cpus: int
+    mem_mib: int | None
+    gpus: float
+    time_s: int | None
+    priority: int
+    attempts: list[AttemptView]
+
+
+class HistoryEntry(View, kw_only=True):
+    time: float
+    subject: str
+    """The id of the job, step or task."""
+    event: str
+    message: str
+
+
+class AllocationView(View, kw_only=True):
+    id: str
+    provider: str
+    machine: str
+    native_id: str | None
+    tasks: list[str]
+    state: str
+    """`pending`, `running`, `complete`, `failed` or `lost`."""
+    job_version: int
+    cpus: int
+    mem_mib: int | None
+    disk_mib: int | None
+    time_s: int | None
+    gpus: list[str]
+    created: float
+    finished: float | None
+
+
+class CommandView(View, kw_only=True):
+    argv: list[str]
+    dir: str
+    inputs: list[str]
+    outputs: list[str]
+
+
+class Detail(View, kw_only=True):
+    """One thing in full. Each part that applies to its kind is set."""
+
+    id: str
+    kind: str
+    """`job`, `step`, `task` or `allocation`."""
+    job: JobView
+    step: StepView | None = None
+    task: TaskView | None = None
+    command: CommandView | None = None
+    allocation: AllocationView | None = None
+    history: list[HistoryEntry]
+
+
+class Progress(View, kw_only=True):
+    """How far a selection has come."""
+
+    done: bool
+    succeeded: bool
+    """Whether it is done with nothing failed, cancelled, or skipped for another's failure."""
+    counts: Counts
+    jobs: list[JobView]
+    """With their steps."""
+
+
+class Affected(View, kw_only=True):
+    job: int
+    tasks: int
+    """How many of its tasks the action changed."""
+    warnings: list[str] = []
+
+
+class LogView(View, kw_only=True):
+    """One stream of one attempt."""
+
+    task: str
+    attempt: int | None
+    """None if the task has not started."""
+    finished: bool
+    """Whether the stream is complete."""
+    task_ended: bool
+    """Whether no later attempt will follow, short of `rota retry`."""
+    size: int
+    path: str | None
+    """The user's own file, if the stream goes there. The client reads it; the server never does."""
+
+
+class WhyView(View, kw_only=True):
+    id: str
+    state: str
+    reason: str
+    message: str
+    """A few plain lines."""
+
+
+class UnitView(View, kw_only=True):
+    total: float
+    used: float
+    free: float
+
+
+class GpuView(View, kw_only=True):
+    id: str
+    type: str | None
+    mem_mib: int | None
+    used: float
+    foreign: bool
+    """Whether a process that rota did not start is using it."""
+
+
+class ProviderView(View, kw_only=True):
+    name: str
+    kind: str
+    engine: str
+    state: str
+    """`ready`, `starting`, `benched` or `down`."""
+    message: str | None
+    running: int
+    units: dict[str, UnitView]
+    """`cpus`, `mem_mib`, `disk_mib`, `gpus`, and each named resource."""
+    gpus: list[GpuView]
+    ad: str
+    """The machine's ClassAd, an attribute a line."""
+    runner_pid: int | None
+
+
+class ServerView(View, kw_only=True):
+    running: bool
+    pid: int | None
+    version: str | None = None
+    home: str | None = None
+    started: float | None = None
+    problem: str | None = None
+    """Why it cannot store anything just now."""

@@ -1,0 +1,1 @@
+"""Starts, watches, limits and records tasks. Standard library only, and runs on Python 3.9."""

@@ -1,0 +1,210 @@
+"""The messages between a server and a runner: one JSON object a line, each with a `type`.
+
+A runner acts on *orders*. It appends *records* to its journal, and only then streams them to the
+server, which commits how far it has read. *Notices* describe the present and are never journaled.
+Every order is safe to repeat, and a reader ignores keys and types that it does not know.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict, Union
+
+VERSION = 1
+
+Text = Union[str, list[str]]
+"""Plain text; or literal text and names of variables that only the runner knows, by turns."""
+
+
+class CheckpointRule(TypedDict):
+    signal: str
+    before_s: float
+    """How long before the time limit the signal is sent."""
+    exit_code: int
+    """The exit code that means `checkpointed`."""
+
+
+class _LaunchBase(TypedDict):
+    argv: list[Text]
+    dir: str
+    env: dict[str, Text]
+    """Laid over the captured environment."""
+    log: str
+    """Output goes to this path, below the logs folder, plus `.out` or `.err`."""
+    cpus: int
+    grace_s: float
+
+
+class Launch(_LaunchBase, total=False):
+    """How to run one attempt. Paths are absolute, but for `inputs`."""
+
+    environment: str
+    """The id of an `Environment` that was sent earlier on this connection."""
+    stdin: str
+    stdout: str
+    """The user's own file, in place of the log. It may be the same as `stderr`."""
+    stderr: str
+    inputs: list[str]
+    """Listed, one a line, in the file that `ROTA_INPUTS` names."""
+    outputs: list[str]
+    time_s: float
+    mem_mib: int
+    output_limit_mib: int
+    conda: str
+    venv: str
+    modules: list[str]
+    checkpoint: CheckpointRule
+    after: list[int]
+    """Earlier members of the allocation that must have succeeded, or this one is passed over."""
+
+
+class Hello(TypedDict):
+    """The first order on a connection, which replaces any earlier connection."""
+
+    type: Literal["hello"]
+    version: int
+    offset: int
+    """Stream the journal from this byte."""
+
+
+class Environment(TypedDict):
+    type: Literal["environment"]
+    id: str
+    variables: dict[str, str] | None
+    """None forgets it. Allocations that already name it keep it."""
+
+
+class _AssignBase(TypedDict):
+    type: Literal["assign"]
+    allocation: int
+    shape: int
+    """Equal for allocations that hold equal resources."""
+    members: list[Launch]
+
+
+class Assign(_AssignBase, total=False):
+    """Run these members, one after another. Ignored if the allocation is already known.
+
+    An allocation stays known until the server has committed its `Released`.
+    """
+
+    gpus: list[str]
+    lead: bool
+    """It holds no resources. It waits to take over those of an allocation of its shape, GPUs
+    included, as that one is released. It is released unrun once no allocation of its shape is
+    running, or when it has waited for `LEAD_PATIENCE_S`."""
+
+
+LEAD_PATIENCE_S = 0.25
+
+
+class Recall(TypedDict):
+    """Start no more members of this allocation. An unknown allocation is `Released` at once."""
+
+    type: Literal["recall"]
+    allocation: int
+
+
+class Stop(TypedDict):
+    """A `Recall` that also ends this member if it is running: TERM, its grace, then KILL."""
+
+    type: Literal["stop"]
+    allocation: int
+    member: int
+
+
+class Committed(TypedDict):
+    """The journal before this byte will not be asked for again."""
+
+    type: Literal["committed"]
+    offset: int
+
+
+class Exit(TypedDict):
+    """Exit as soon as nothing is running, unless a server says `Hello` first."""
+
+    type: Literal["exit"]
+
+
+Order = Union[Hello, Environment, Assign, Recall, Stop, Committed, Exit]
+
+
+class Started(TypedDict):
+    """Journaled before the member's process exists."""
+
+    type: Literal["started"]
+    allocation: int
+    member: int
+    time: float
+
+
+class _EndedBase(TypedDict):
+    type: Literal["ended"]
+    allocation: int
+    member: int
+    time: float
+    outcome: str
+    """`succeeded`, `exit`, `signal`, `timeout`, `out_of_memory`, `launch_error`,
+    `missing_output`, `checkpointed`, `cancelled` (after `Stop`), or `lost` (its slot died)."""
+
+
+class Ended(_EndedBase, total=False):
+    """Journaled once every process of the member is gone."""
+
+    exit_code: int
+    signal: int
+    max_mem_mib: float
+    cpu_s: float
+    message: str
+
+
+class _ReleasedBase(TypedDict):
+    type: Literal["released"]
+    allocation: int
+    time: float
+
+
+class Released(_ReleasedBase, total=False):
+    """The allocation's last record. Members with no `Started` never ran."""
+
+    heir: int
+    """The allocation of the lead that took over its resources."""
+
+
+Record = Union[Started, Ended, Released]
+
+
+class GpuFacts(TypedDict):
+    id: str
+    uuid: str
+    type: str
+    mem_mib: int | None
+    foreign: bool
+    """Whether a process that is not one of this runner's tasks is using it."""
+
+
+class Facts(TypedDict):
+    """The machine. The first reply to `Hello`, and sent again whenever it changes."""
+
+    type: Literal["facts"]
+    version: int
+    pid: int
+    cpus: int
+    mem_mib: int
+    disk_mib: int
+    gpus: list[GpuFacts]
+    attributes: dict[str, str | int | float | bool]
+    """Under HTCondor's names: Machine, Arch, OpSys, has_avx2 and so on."""
+    problem: str | None
+    """Why the runner can start nothing just now, such as a full disk."""
+
+
+class Records(TypedDict):
+    """Whole records from the journal."""
+
+    type: Literal["records"]
+    records: list[Record]
+    offset: int
+    """The byte after the last of them."""
+
+
+Notice = Union[Facts, Records]
