@@ -1,0 +1,130 @@
+"""The `rota` command. Each subcommand is imported only when it is used, to start quickly."""
+
+import io
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from rota.cli.output import harmless_lines, paint
+from rota.model.errors import InputError, RotaError, suggest
+
+# Each command's module in this package, and its line in the help.
+_SECTIONS = {
+    "Run work": {
+        "run": ("run", "Submit a job, show its progress and wait for it."),
+        "submit": ("submit", "Submit a job and print its id."),
+        "plan": ("plan", "Show what a job would run, and run nothing."),
+    },
+    "Look": {
+        "status": ("status", "List jobs."),
+        "tasks": ("tasks", "List a job's tasks."),
+        "allocs": ("tasks", "List a job's allocations."),
+        "show": ("show", "Show one thing in detail, with its history."),
+        "logs": ("logs", "Print the output of tasks."),
+        "why": ("show", "Say why work waits, failed or was skipped."),
+        "wait": ("wait", "Wait for work to end."),
+    },
+    "Change": {
+        "cancel": ("actions", "Stop work for good."),
+        "hold": ("actions", "Keep tasks from starting."),
+        "release": ("actions", "Let held tasks start."),
+        "retry": ("retry", "Run again what failed, and what it blocked."),
+        "edit": ("retry", "Change the requests or priority of waiting work."),
+        "purge": ("actions", "Forget finished jobs and delete their logs."),
+    },
+    "Set up": {
+        "providers": ("providers", "Show capacity, load and health."),
+        "server": ("server", "Start, stop or ask after the server."),
+        "eval": ("evaluate", "Evaluate a ClassAd expression."),
+        "completion": ("completion", "Print a script that completes commands in a shell."),
+    },
+}
+_COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
+_NOT_BUILT = (
+    *("drain", "resume", "shares", "simulate", "report", "forecast"),
+    *("runner", "ui", "token", "doctor"),
+)
+_INTERRUPTED, _CLOSED_PIPE = 130, 141  # As a shell reports SIGINT and SIGPIPE.
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _COMMANDS:
+            module, summary = _COMMANDS[cmd_name]
+            members = vars(import_module(f"rota.cli.{module}")).values()
+            command = next(
+                m for m in members if isinstance(m, click.Command) and m.name == cmd_name
+            )
+            command.short_help = summary
+            return command
+        if ctx.resilient_parsing:
+            return None
+        if cmd_name in _NOT_BUILT:
+            raise InputError(f'"rota {cmd_name}" is not built yet.')
+        mend = suggest(cmd_name, _COMMANDS, '"rota --help" lists the commands.')
+        raise InputError(f'"{cmd_name}" is not a rota command.', mend)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for title, section in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(n.ljust(width), line) for n, (_, line) in section.items()])
+
+    def invoke(self, ctx: click.Context) -> object:
+        # Left to Click, both of these would exit 1, which means that the work failed.
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except KeyboardInterrupt:
+            sys.exit(_INTERRUPTED)
+        except BrokenPipeError:
+            _discard_output()
+            sys.exit(_CLOSED_PIPE)
+        return result
+
+
+@click.group(
+    "rota",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="""\b
+Examples:
+  rota run -- gzip {} ::: *.txt     one task for each file
+  rota submit pipeline.yaml         queue a job and return
+  rota why last                     why it waits, or why it failed
+
+"rota COMMAND --help" has more.""",
+)
+@click.version_option(package_name="rota", message="%(prog)s %(version)s")
+def rota() -> None:
+    """One fair queue for all of a lab's machines and clusters."""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        rota(prog_name="rota")
+    except RotaError as error:
+        _report(str(error))
+        sys.exit(error.exit_status)
+    except OSError as error:
+        _report(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+        _discard_output()
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+
+
+def _report(text: str) -> None:
+    print(paint("error:", "red", sys.stderr), harmless_lines(text), file=sys.stderr)
+
+
+def _discard_output() -> None:
+    """Python flushes stdout as it exits, and would complain once more."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

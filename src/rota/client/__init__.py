@@ -1,0 +1,1 @@
+"""Talking to a server, and starting one on first use."""
