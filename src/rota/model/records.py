@@ -1,0 +1,288 @@
+"""What is stored. The core changes these, and the store writes them out.
+
+Stored JSON leaves defaults out, so a field's default is part of the format and never changes.
+A task is named by its job, its step's place in the job, and its position in the step.
+"""
+
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from rota.model.job import JobSpec, Request, Retries
+from rota.model.ranges import Span
+from rota.model.states import JobState, Outcome, TaskState
+
+CHUNK = 4096
+"""A step's ranges are stored per this many positions, so that one change rewrites little."""
+
+
+class Phase(StrEnum):
+    """Where a task is in its life. Users see the coarser `state`."""
+
+    WAITING = "waiting"
+    QUEUED = "queued"
+    HELD = "held"
+    DELAYED = "delayed"  # Until a retry is due.
+    ASSIGNED = "assigned"  # In an allocation, and not yet started.
+    RUNNING = "running"
+    IN_REVIEW = "in_review"  # An after-attempt hook is deciding.
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    UP_TO_DATE = "up_to_date"
+    BLOCKED = "blocked"  # What it waited for went wrong.
+    UNNEEDED = "unneeded"  # It waited for a failure that did not come.
+
+    @property
+    def state(self) -> TaskState:
+        return _SHOWN_AS.get(self) or TaskState(self.value)
+
+
+_SHOWN_AS = {
+    Phase.DELAYED: TaskState.QUEUED,
+    Phase.ASSIGNED: TaskState.QUEUED,
+    Phase.IN_REVIEW: TaskState.RUNNING,
+    Phase.UP_TO_DATE: TaskState.SKIPPED,
+    Phase.BLOCKED: TaskState.SKIPPED,
+    Phase.UNNEEDED: TaskState.SKIPPED,
+}
+WENT_WRONG = (Phase.FAILED, Phase.CANCELLED, Phase.BLOCKED)
+ENDED = frozenset({*WENT_WRONG, Phase.SUCCEEDED, Phase.UP_TO_DATE, Phase.UNNEEDED})
+
+
+class Record(Struct, kw_only=True, omit_defaults=True):
+    pass
+
+
+class Profile(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What edits and retries may change about a task. Most steps have a single one."""
+
+    request: Request
+    priority: int = 0
+    retries: Retries | None = None
+    auto: tuple[Literal["mem", "time"], ...] = ()
+    avoid: tuple[str, ...] = ()
+    """Machines to use only when no other has room."""
+
+
+class Amendment(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What hooks changed about how a task runs. Values are plain text, not templates."""
+
+    argv: list[str] | None = None
+    env: dict[str, str] = {}
+    dir: str | None = None
+    stdin: str | None = None
+    stdout: str | None = None
+    stderr: str | None = None
+    attributes: dict[str, str] = {}
+    """ClassAd expressions, laid over the ad that later hooks see."""
+
+    def then(self, later: "Amendment") -> "Amendment":
+        return Amendment(
+            argv=later.argv or self.argv,
+            env=self.env | later.env,
+            dir=later.dir or self.dir,
+            stdin=later.stdin or self.stdin,
+            stdout=later.stdout or self.stdout,
+            stderr=later.stderr or self.stderr,
+            attributes=self.attributes | later.attributes,
+        )
+
+
+class Usage(Record, kw_only=True):
+    """What a step's successful attempts took."""
+
+    runs: int = 0
+    total_s: float = 0
+    longest_s: float = 0
+    peak_mib: float = 0
+
+
+class JobRecord(Record, kw_only=True):
+    id: int
+    name: str
+    owner: str
+    namespace: str
+    dir: str
+    token: str
+    """Unique to the submission."""
+    submitted: float
+    started: float | None = None
+    finished: float | None = None
+    version: int = 0
+    state: JobState = JobState.QUEUED
+    counts: dict[TaskState, int] = {}
+    priority: int = 0
+    max_parallel: int | None = None
+    awaiting: list[int] = []
+    """Other jobs whose ending it still needs."""
+    blocked_by: int | None = None
+    """The one of them that ended the wrong way."""
+    fails: int = 0
+    """Failed tasks since the submission or the last `retry`."""
+    streaks: dict[str, int] = {}
+    """Failed attempts in a row, by machine."""
+    hook_due: bool = False
+    """Whether hooks have yet to hear of its end."""
+
+
+class StepRecord(Record, kw_only=True):
+    job: int
+    step: int
+    profiles: list[Profile]
+    max_parallel: int | None = None
+    usage: Usage
+    hook_error: str | None = None
+    """Why the submit hooks have not passed this step."""
+
+
+class ChunkRecord(Record, kw_only=True):
+    job: int
+    step: int
+    chunk: int
+    phases: dict[Phase, list[Span]]
+    profiles: dict[int, list[Span]] = {}
+    """Tasks that have another profile than the first."""
+
+
+class AttemptRecord(Record, kw_only=True):
+    job: int
+    step: int
+    position: int
+    number: int
+    allocation: int
+    machine: str
+    started: float
+    gpus: tuple[str, ...] = ()
+    finished: float | None = None
+    outcome: Outcome | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    max_mem_mib: float | None = None
+    cpu_s: float | None = None
+    message: str | None = None
+
+
+class TaskRecord(Record, kw_only=True):
+    """Only a task that has had trouble has one."""
+
+    job: int
+    step: int
+    position: int
+    attempts: int = 0
+    failures: list[float] = []
+    """When each failure that spent a retry happened. `retry` clears it, and the counts below."""
+    losses: int = 0
+    checkpoints: int = 0
+    resizes: int = 0
+    failed_on: list[str] = []
+    due: float | None = None
+    """When its next attempt may start."""
+    hold_reason: str | None = None
+    hold_next: bool = False
+    """Whether to hold it rather than run it again."""
+    in_review: AttemptRecord | None = None
+    amendment: Amendment | None = None
+
+
+class Member(Record, kw_only=True):
+    """One task in an allocation."""
+
+    step: int
+    position: int
+    attempt: int
+    profile: int = 0
+    started: float | None = None
+    outcome: Outcome | None = None
+    intent: Literal["cancel", "hold"] | None = None
+    """What a user asked for while the runner had it."""
+    amendment: Amendment | None = None
+
+
+class AllocationRecord(Record, kw_only=True):
+    id: int
+    job: int
+    job_version: int = 0
+    machine: str
+    request: Request
+    members: list[Member]
+    shape: int
+    created: float
+    gpus: tuple[str, ...] = ()
+    lead: bool = False
+    """Whether it still waits to take over another's resources."""
+    unprepared: bool = False
+    """Whether before-attempt hooks have yet to answer."""
+    recalled: bool = False
+    finished: float | None = None
+
+
+class MachineRecord(Record, kw_only=True):
+    name: str
+    strikes: list[int] = []
+    """Jobs whose tasks failed here and then succeeded elsewhere, since the last success here."""
+    benched_until: float | None = None
+
+
+class HistoryRecord(NamedTuple):
+    job: int
+    step: int | None
+    position: int | None
+    time: float
+    event: str
+    message: str
+
+
+class RunnerRecord(NamedTuple):
+    machine: str
+    spool: str
+    offset: int
+    """How much of its journal is committed."""
+
+
+class Counters(NamedTuple):
+    """The last ids given out. None is ever used twice."""
+
+    job: int = 0
+    allocation: int = 0
+
+
+class StoredJob(NamedTuple):
+    record: JobRecord
+    spec: JobSpec
+    steps: list[StepRecord]
+    chunks: list[ChunkRecord]
+    tasks: list[TaskRecord]
+
+
+class Snapshot(NamedTuple):
+    """All that the core needs to carry on: everything unfinished."""
+
+    counters: Counters
+    jobs: list[StoredJob]
+    allocations: list[AllocationRecord]
+    machines: list[MachineRecord]
+
+
+class Commit(Struct, kw_only=True):
+    """Changes that are stored together or not at all."""
+
+    counters: Counters | None = None
+    specs: dict[int, JobSpec] = {}
+    jobs: list[JobRecord] = []
+    steps: list[StepRecord] = []
+    chunks: list[ChunkRecord] = []
+    tasks: list[TaskRecord] = []
+    attempts: list[AttemptRecord] = []
+    allocations: list[AllocationRecord] = []
+    unused_allocations: list[int] = []
+    machines: list[MachineRecord] = []
+    history: list[HistoryRecord] = []
+    runners: list[RunnerRecord] = []
+    gone_runners: list[str] = []
+    notified_jobs: list[int] = []
+    purged_jobs: list[int] = []
+
+    def __bool__(self) -> bool:
+        return any(getattr(self, name) for name in self.__struct_fields__)
