@@ -1,0 +1,1 @@
+"""One module per thing that users write, each giving model types."""
