@@ -7,7 +7,7 @@ from importlib import import_module
 
 import click
 
-from rota.cli.output import harmless_lines, paint
+from rota.cli.output import print_error
 from rota.model.errors import InputError, RotaError, suggest
 
 # Each command's module in this package, and its line in the help.
@@ -111,18 +111,14 @@ def main() -> None:
     try:
         rota(prog_name="rota")
     except RotaError as error:
-        _report(str(error))
+        print_error(str(error))
         sys.exit(error.exit_status)
     except OSError as error:
-        _report(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+        print_error(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
         _discard_output()
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
-
-
-def _report(text: str) -> None:
-    print(paint("error:", "red", sys.stderr), harmless_lines(text), file=sys.stderr)
 
 
 def _discard_output() -> None:

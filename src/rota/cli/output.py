@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from itertools import chain, islice
 from typing import TextIO
@@ -65,11 +65,27 @@ def warn(text: str) -> None:
     print(paint("warning:", "yellow", sys.stderr), harmless_lines(text), file=sys.stderr)
 
 
+def print_error(text: str) -> None:
+    print(paint("error:", "red", sys.stderr), harmless_lines(text), file=sys.stderr)
+
+
+def write_bytes(stream: TextIO, data: bytes) -> None:
+    """A task's own output, which alone is passed on untouched."""
+    stream.buffer.write(data)
+    stream.buffer.flush()
+
+
 def print_json(value: object) -> None:
     """Print structs or plain values: indented for a person, on one line for a program."""
     import msgspec
 
-    print_encoded_json(msgspec.json.encode(value))
+    try:
+        data = msgspec.json.encode(value)
+    except UnicodeEncodeError:  # Bytes that are not UTF-8 can only be written as escapes.
+        import json
+
+        data = json.dumps(msgspec.to_builtins(value)).encode()
+    print_encoded_json(data)
 
 
 def print_encoded_json(data: bytes) -> None:
@@ -92,11 +108,23 @@ def print_json_list(values: Iterable[object]) -> None:
     write(b"[]\n" if before == b"[" else b"]\n")
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_fields(fields: Mapping[str, object]) -> None:
+    """Print labelled values, leaving out the empty ones. A list takes a line for each item."""
+    shown = {label: value for label, value in fields.items() if value not in (None, "", [])}
+    width = max(map(len, shown))
+    for label, value in shown.items():
+        for at, item in enumerate(value if isinstance(value, list) else [value]):
+            margin = paint(("" if at else label).ljust(width), "dim", sys.stdout)
+            print(f"  {margin}{_GAP}{_text(item)}")
+
+
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], *, fit: bool = True
+) -> None:
     """Print rows as they arrive, in columns as wide as the first rows need.
 
     Numbers go to the right, None is a dash, and states have their colour. On a terminal the widest
-    cells are cut to fit, but never in the first column, which holds ids.
+    cells are cut to `fit`, but never in the first column, which holds ids.
     """
     rows = iter(rows)
     first = list(islice(rows, _MEASURED_ROWS))
@@ -104,7 +132,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     widths = [max(_width(_text(cell)) for cell in column) for column in columns]
     right = [any(isinstance(cell, int | float) for cell in column) for column in columns]
     terminal = is_terminal(sys.stdout)
-    cut = _narrow(widths, os.get_terminal_size().columns) if terminal else set()
+    cut = _narrow(widths, os.get_terminal_size().columns) if terminal and fit else set()
 
     def line(row: Sequence[object]) -> str:
         cells = []

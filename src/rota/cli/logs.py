@@ -1,0 +1,92 @@
+"""`rota logs`."""
+
+import sys
+from collections.abc import Iterator
+from itertools import chain, islice
+
+import click
+
+from rota.cli import wording
+from rota.cli.arguments import or_last, selection_arguments
+from rota.cli.output import harmless, note, paint, warn, write_bytes
+from rota.client.api import Client, Stream
+from rota.client.connection import Connection
+from rota.client.logs import LogReader
+from rota.model.errors import NotFoundError
+from rota.model.limits import MAX_NUMBER
+from rota.model.requests import Selection
+from rota.model.units import plural
+from rota.model.views import TaskView
+
+_POLL_S = 0.2
+
+
+@click.command(
+    epilog="""\b
+Examples:
+  rota logs -f                           follow your latest job
+  rota logs 12/map:3 --attempt 1         an earlier attempt
+  rota logs 12 --state failed --stderr   what the failures said
+  rota logs 12/count > counts.txt        every task's output, in order"""
+)
+@selection_arguments
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the tasks end.")
+@click.option("-e", "--stderr", is_flag=True, help="Print what went to stderr, not stdout.")
+@click.option(
+    "--attempt",
+    type=click.IntRange(1, MAX_NUMBER),
+    metavar="N",
+    help="This attempt, not the latest.",
+)
+def logs(selection: Selection, follow: bool, stderr: bool, attempt: int | None) -> None:
+    """Print the output of a task, byte for byte.
+
+    The tasks of a step or a job are printed in order, each under a heading that goes to stderr.
+    """
+    client = Client(Connection(on_outage=note if follow else None))
+    stream: Stream = "stderr" if stderr else "stdout"
+    tasks = client.tasks(or_last(selection))
+    first = list(islice(tasks, 2))
+    if not first:
+        note("No task matches.")
+        return
+    several = len(first) > 1
+    if not several and not follow and attempt and attempt > len(first[0].attempts):
+        had = plural(len(first[0].attempts), "attempt")
+        raise NotFoundError(f"Task {first[0].id} has no attempt {attempt}: it has had {had}.")
+
+    started = printed = False
+    for task in chain(first, tasks):
+        for at, data in enumerate(_output(client, task, stream, attempt, follow)):
+            if several and at == 0:
+                heading = harmless(f"==> {task.id} {wording.params(task.params)}".rstrip() + " <==")
+                print(paint(heading, "dim", sys.stderr), file=sys.stderr, flush=True)
+            write_bytes(sys.stdout, data)
+            printed = True
+        started |= bool(task.attempts)
+    if not (started or follow):
+        note(f'Nothing has started, so there is no output. Try "rota why {first[0].id}".')
+    elif not printed and sys.stdout.isatty():
+        note(f"Nothing was written to {stream}." + ("" if stderr else " Try --stderr."))
+
+
+def _output(
+    client: Client, task: TaskView, stream: Stream, attempt: int | None, follow: bool
+) -> Iterator[bytes]:
+    this = Selection(ids=[task.id])
+    while len(task.attempts) < (attempt or 1):
+        if not follow or task.state in wording.ENDED:
+            return
+        if attempt is None:
+            break
+        client.progress(this, _POLL_S)
+        task = next(client.tasks(this))
+    # Output is followed from the first attempt that had not ended when the user asked.
+    first = 1 if follow and not task.attempts else None
+    reader = LogReader(client, task.id, stream, first=first, only=attempt)
+    yield from reader.read()
+    while follow and not reader.ended:
+        client.progress(this, _POLL_S)
+        yield from reader.read()
+    if reader.missing_file:
+        warn(f"The {stream} of {task.id} went to {reader.missing_file}, which is not there.")

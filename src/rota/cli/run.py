@@ -1,0 +1,142 @@
+"""`rota run`."""
+
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from rota.cli.job_options import JOB_CONTEXT, job_options
+from rota.cli.output import is_terminal, json_option, note, print_json, warn, write_bytes
+from rota.cli.summary import summarise, summarise_lone_task
+from rota.cli.watch import Watcher
+from rota.client.api import Client
+from rota.client.logs import LogReader
+from rota.client.prepare import Prepared
+from rota.model.requests import Action, Selection, Verb
+from rota.model.states import TaskState
+from rota.model.views import Progress
+
+_QUICKEST_POLL_S, _SLOWEST_POLL_S = 0.05, 0.5
+_EXPLAIN_AFTER_S = 2
+
+
+@click.command(
+    context_settings=JOB_CONTEXT,
+    epilog="""\b
+Examples:
+  rota run pipeline.yaml
+  rota run --gpus 1 --mem 16G -- python train.py
+  rota run -j 4 -- gzip {} ::: *.txt
+  rota run sweep.yaml --param lr=0.1,0.01 --set train.gpus=1""",
+)
+@job_options
+@json_option
+def run(prepared: Prepared, as_json: bool) -> None:
+    """Submit a job file or a command, show its progress, and wait for it.
+
+    The output of a lone task streams to the terminal. Ctrl-C cancels the job; losing the terminal
+    does not.
+    """
+    for warning in prepared.warnings:
+        warn(warning)
+    watcher = Watcher()
+    client = watcher.client
+    client.server()  # While a server starts, Ctrl-C can still leave with nothing submitted.
+    with _first_interrupt_deferred() as interrupts:
+        submitted = client.submit(prepared.job, refuse_unrunnable=True)
+        job = Selection(ids=[str(submitted.id)])
+        lone = _LoneTask(client, job) if submitted.tasks == 1 and not as_json else None
+        follow = lone.follow if lone else lambda: watcher.watch(job)
+        for warning in submitted.warnings:
+            warn(warning)
+    try:
+        if interrupts:
+            raise KeyboardInterrupt
+        progress = follow()
+    except KeyboardInterrupt:
+        with _leaving(client, job):
+            progress = follow()
+    except BrokenPipeError:
+        note(f"Nothing reads the output any more. Job {submitted.id} is not cancelled.")
+        raise
+
+    if lone:
+        summarise_lone_task(client, progress)
+    else:
+        summarise(client, job, progress)
+    if as_json:
+        print_json(progress.jobs[0])
+    if not progress.succeeded:
+        click.get_current_context().exit(1)
+
+
+@contextmanager
+def _first_interrupt_deferred() -> Iterator[list[int]]:
+    """A job can be cancelled only once its id is known, so Ctrl-C has to wait for that."""
+    interrupts: list[int] = []
+    usual = signal.getsignal(signal.SIGINT)
+
+    def defer(number: int, _frame: object) -> None:
+        interrupts.append(number)
+        signal.signal(signal.SIGINT, usual)
+
+    if usual is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, defer)
+    try:
+        yield interrupts
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+@contextmanager
+def _leaving(client: Client, job: Selection) -> Iterator[None]:
+    """Cancel the job. If the user will not wait for its end, say how things stand."""
+    number = job.ids[0]
+    standing = f'Job {number} may not have been cancelled. "rota cancel {number}" makes sure.'
+    try:
+        client.act(Verb.CANCEL, Action(selection=job))
+        standing = f"Job {number} is cancelled; its tasks are still ending."
+        note(f"\nCancelling job {number}. Ctrl-C again leaves at once.")
+        yield
+    except KeyboardInterrupt:
+        note(f"\n{standing}")
+        raise
+
+
+class _LoneTask:
+    """Passes on a task's two streams as if it ran here."""
+
+    def __init__(self, client: Client, job: Selection) -> None:
+        self._client = client
+        self._job = job
+        self._readers = [
+            (LogReader(client, job.ids[0], "stdout", first=1, read_files=False), sys.stdout),
+            (LogReader(client, job.ids[0], "stderr", first=1, read_files=False), sys.stderr),
+        ]
+        self._explain_at: float | None = None
+        if is_terminal(sys.stderr):
+            self._explain_at = time.monotonic() + _EXPLAIN_AFTER_S
+
+    def follow(self) -> Progress:
+        wait_s = _QUICKEST_POLL_S
+        while True:
+            progress = self._client.progress(self._job, wait_s)
+            wait_s = min(wait_s * 1.2, _SLOWEST_POLL_S)
+            for reader, stream in self._readers:
+                for data in reader.read():
+                    write_bytes(stream, data)
+                    wait_s = _QUICKEST_POLL_S
+            if progress.done:
+                return progress
+            self._explain_a_wait(progress)
+
+    def _explain_a_wait(self, progress: Progress) -> None:
+        """Once, and only before the task starts: silence would look like a slow command."""
+        if progress.counts.get(TaskState.RUNNING) or progress.jobs[0].started is not None:
+            self._explain_at = None
+        if self._explain_at is not None and time.monotonic() > self._explain_at:
+            self._explain_at = None
+            note(self._client.why(self._job.ids[0]).message)

@@ -1,0 +1,165 @@
+"""`rota server start`, `stop`, `status` and `run`."""
+
+import os
+import sys
+import time
+
+import click
+
+from rota.cli import wording
+from rota.cli.output import json_option, note, print_error, print_fields, print_json, warn
+from rota.client import launch
+from rota.client.api import Client
+from rota.client.connection import Connection, NoServerError
+from rota.model.errors import UnavailableError
+from rota.model.home import Home
+from rota.model.views import ServerView
+
+_STOP_WAIT_S = 120
+
+
+@click.group(
+    epilog="""\b
+Examples:
+  rota server status
+  rota server stop && rota server start     take up a changed config; tasks carry on
+  rota server stop --cancel                 end everything"""
+)
+def server() -> None:
+    """Start, stop or ask after the server.
+
+    You seldom need to: a server starts on first use, and exits when it has long been idle.
+    """
+
+
+def _client() -> Client:
+    return Client(Connection(may_start=False))
+
+
+def _look(client: Client) -> ServerView:
+    try:
+        return client.server()
+    except NoServerError:
+        connection = client.connection
+        home = connection.home.dir if connection.is_own else None
+        return ServerView(running=False, pid=None, home=home)
+
+
+@server.command()
+@json_option
+def start(as_json: bool) -> None:
+    """Start a server in the background. It stays until it is stopped."""
+    client = _client()
+    connection = client.connection
+    started = connection.is_own and launch.start(connection.home, exit_when_idle=False)
+    view = client.server()
+    if as_json:
+        print_json(view)
+    else:
+        print(f"{'Started the server' if started else 'Already running'} (pid {view.pid}).")
+
+
+@server.command()
+@click.option("--cancel", is_flag=True, help="Cancel all work first.")
+@json_option
+def stop(cancel: bool, as_json: bool) -> None:
+    """Stop the server. Running tasks carry on, and the next server collects their outcomes."""
+    client = _client()
+    view = _look(client)
+    connection = client.connection
+    if cancel and not view.running and connection.is_own and _has_history(connection.home):
+        # Tasks outlive their server, and only a server can cancel them.
+        launch.start(connection.home, exit_when_idle=True)
+        view = client.server()
+    if view.running:
+        _stop(client, view, cancel)
+    if as_json:
+        print_json(ServerView(running=False, pid=None, home=view.home))
+    elif view.running:
+        print(f"Stopped the server (pid {view.pid}).")
+    else:
+        note("No server is running.")
+
+
+def _has_history(home: Home) -> bool:
+    return os.path.exists(home.database)
+
+
+def _stop(client: Client, view: ServerView, cancel: bool) -> None:
+    home = client.connection.home._replace(dir=view.home or client.connection.home.dir)
+    launch.mark_stopped(home)
+    try:
+        client.stop_server(cancel=cancel)
+    except NoServerError:
+        pass  # It went before its answer arrived.
+    except UnavailableError:
+        launch.clear_stopped(home)
+        raise
+    deadline = time.monotonic() + _STOP_WAIT_S
+    while view.pid is not None and _is_alive(view.pid):
+        if time.monotonic() > deadline:
+            raise UnavailableError(
+                f"The server (pid {view.pid}) has not stopped.", f"Its log is {home.server_log}."
+            )
+        time.sleep(0.01)
+
+
+def _is_alive(pid: int) -> bool:
+    """A zombie has gone: in a container there may be nobody to reap it."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as stat:
+            return stat.read().rpartition(b")")[2].split()[0] != b"Z"
+    except OSError:
+        return False
+
+
+@server.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Say whether a server is running. This never starts one."""
+    client = _client()
+    view = _look(client)
+    connection = client.connection
+    if as_json:
+        print_json(view)
+        return
+    print("The server is running." if view.running else "No server is running.")
+    print_fields(
+        {
+            "Pid": view.pid,
+            "Version": view.version,
+            "Started": view.started
+            and f"{wording.date(view.started)} ({wording.ago(view.started)})",
+            "Home": view.home,
+            "Socket": connection.socket,
+            "Config": connection.home.config_file if connection.is_own else None,
+            "Log": connection.home.server_log if connection.is_own else None,
+        }
+    )
+    if view.problem:
+        warn(view.problem)
+
+
+@server.command()
+@click.option("--detach", is_flag=True, hidden=True)
+@click.option("--exit-when-idle", is_flag=True, hidden=True)
+def run(detach: bool, exit_when_idle: bool) -> None:
+    """Run a server in the foreground, logging to stderr, as a service manager expects."""
+    home = Home.find()
+    if detach:
+        launch.detach(home)
+
+    from rota.formats.config import read_config
+
+    config = read_config(home.config_file)
+
+    from rota.api.serve import AlreadyRunningError, serve
+
+    launch.clear_stopped(home)
+    try:
+        serve(home, config, exit_when_idle=exit_when_idle)
+    except AlreadyRunningError as error:
+        if not detach:
+            raise
+        print_error(str(error))
+        sys.exit(launch.HOME_IS_BUSY)

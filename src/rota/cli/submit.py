@@ -1,0 +1,32 @@
+"""`rota submit`."""
+
+import click
+
+from rota.cli.job_options import JOB_CONTEXT, job_options
+from rota.cli.output import json_option, print_json, warn
+from rota.client.api import Client
+from rota.client.prepare import Prepared
+
+
+@click.command(
+    context_settings=JOB_CONTEXT,
+    epilog="""\b
+Examples:
+  rota submit pipeline.yaml
+  rota submit --gpus 1 --mem 16G --time 2h -- python train.py
+  rota submit --array 1-100%10 --wrap 'simulate --seed $ROTA_INDEX'
+  rota submit --dependency afterok:$(rota submit prepare.yaml) analyse.yaml""",
+)
+@job_options
+@json_option
+def submit(prepared: Prepared, as_json: bool) -> None:
+    """Submit a job file or a command, print the job's id, and return."""
+    for warning in prepared.warnings:
+        warn(warning)
+    submitted = Client().submit(prepared.job)
+    for warning in submitted.warnings:
+        warn(warning)
+    if as_json:
+        print_json(submitted)
+    else:
+        print(submitted.id)

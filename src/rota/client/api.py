@@ -1,0 +1,143 @@
+"""The server's routes as typed calls."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Literal, TypeVar
+
+import msgspec
+
+from rota.client.connection import Connection
+from rota.client.jobs import encoded_jobs
+from rota.client.wire import Query
+from rota.model import views
+from rota.model.errors import InputError, UnavailableError
+from rota.model.ids import parse_allocation, parse_reference
+from rota.model.job import JobSpec
+from rota.model.limits import MAX_SUBMISSION_BYTES
+from rota.model.requests import Action, Selection, StopRequest, Submission, Verb
+
+Stream = Literal["stdout", "stderr"]
+T = TypeVar("T")
+
+_PAGE = 5000
+
+
+class Client:
+    def __init__(self, connection: Connection | None = None) -> None:
+        self.connection = connection or Connection()
+
+    def submit(self, job: JobSpec, *, refuse_unrunnable: bool = False) -> views.Submitted:
+        token = os.urandom(16).hex()
+        submission = Submission(job=job, token=token, refuse_unrunnable=refuse_unrunnable)
+        return self._post(views.Submitted, "/v1/jobs", submission)
+
+    def jobs(
+        self,
+        ids: Sequence[str] = (),
+        states: Sequence[str] = (),
+        limit: int | None = None,
+        *,
+        steps: bool = False,
+    ) -> list[views.JobView]:
+        encoded = encoded_jobs(self.connection, ids, states, limit, steps=steps)
+        return _decode(list[views.JobView], encoded)
+
+    def tasks(self, selection: Selection, limit: int | None = None) -> Iterator[views.TaskView]:
+        return self._pages(list[views.TaskView], "/v1/tasks", selection, limit)
+
+    def allocations(
+        self, selection: Selection, limit: int | None = None
+    ) -> Iterator[views.AllocationView]:
+        return self._pages(list[views.AllocationView], "/v1/allocations", selection, limit)
+
+    def progress(self, selection: Selection, wait_s: float = 0) -> views.Progress:
+        """Answers as soon as the selection is done, or else after `wait_s`."""
+        query = [*_query(selection), ("wait_s", f"{wait_s:.3f}")]
+        return self._get(views.Progress, "/v1/progress", query)
+
+    def detail(self, reference: str) -> views.Detail:
+        return self._get(views.Detail, "/v1/detail", [("id", reference)])
+
+    def why(self, reference: str) -> views.WhyView:
+        return self._get(views.WhyView, "/v1/why", [("id", reference)])
+
+    def log(self, task: str, stream: Stream, attempt: int | None = None) -> views.LogView:
+        query = [("id", task), ("stream", stream), ("attempt", attempt)]
+        return self._get(views.LogView, "/v1/log", query)
+
+    def log_data(self, task: str, stream: Stream, attempt: int, offset: int) -> bytes:
+        query = [("id", task), ("stream", stream), ("attempt", attempt), ("offset", offset)]
+        return self.connection.send("/v1/log/data", query)
+
+    def act(self, verb: Verb, action: Action) -> list[views.Affected]:
+        # If it had to be sent again, `last` could by then mean another job.
+        pinned = msgspec.structs.replace(action, selection=self.pin(action.selection))
+        return self._post(list[views.Affected], f"/v1/actions/{verb}", pinned)
+
+    def providers(self) -> list[views.ProviderView]:
+        return self._get(list[views.ProviderView], "/v1/providers")
+
+    def server(self) -> views.ServerView:
+        return self._get(views.ServerView, "/v1/server")
+
+    def stop_server(self, *, cancel: bool) -> views.ServerView:
+        return self._post(views.ServerView, "/v1/server/stop", StopRequest(cancel=cancel))
+
+    def pin(self, selection: Selection) -> Selection:
+        """The same selection, with numbers in place of `last` and names, whose meaning can move."""
+        ids = []
+        for text in selection.ids:
+            job = parse_reference(text).job
+            if isinstance(job, int) or parse_allocation(text) is not None:
+                ids.append(text)
+            else:
+                numbers = [found.id for found in self.jobs([job])]
+                # An id is never dropped: with none, a selection means every job.
+                ids += [f"{number}{text.removeprefix(job)}" for number in numbers] or [text]
+        return msgspec.structs.replace(selection, ids=ids)
+
+    def _pages(
+        self, kind: type[list[T]], path: str, selection: Selection, limit: int | None
+    ) -> Iterator[T]:
+        query, offset = _query(self.pin(selection)), 0
+        while size := _PAGE if limit is None else min(_PAGE, limit - offset):
+            page = self._get(kind, path, [*query, ("offset", offset), ("limit", size)])
+            yield from page
+            if len(page) < size:
+                return
+            offset += size
+
+    def _get(self, kind: type[T], path: str, query: Query = ()) -> T:
+        return _decode(kind, self.connection.send(path, query))
+
+    def _post(self, kind: type[T], path: str, request: msgspec.Struct) -> T:
+        try:
+            body = msgspec.json.encode(request)
+        except UnicodeEncodeError as error:
+            near = error.object[max(error.start - 40, 0) : error.end + 40]
+            raise InputError(f"{near!a} is not valid UTF-8.") from None
+        if len(body) > MAX_SUBMISSION_BYTES:
+            raise InputError(
+                f"The job takes more than the limit of {MAX_SUBMISSION_BYTES // 2**20} MiB.",
+                "Split it into several jobs.",
+            )
+        return _decode(kind, self.connection.send(path, body=body))
+
+
+def _decode(kind: type[T], body: bytes) -> T:
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except msgspec.DecodeError as error:
+        raise UnavailableError(
+            f"The server's answer makes no sense to this version of rota: {error}.",
+            'After an upgrade, "rota server stop" lets the new version take over.',
+        ) from None
+
+
+def _query(selection: Selection) -> list[tuple[str, object]]:
+    where = [f"{name}={value}" for name, values in selection.where.items() for value in values]
+    return [
+        *(("id", text) for text in selection.ids),
+        *(("state", state) for state in selection.states),
+        *(("where", pair) for pair in where),
+    ]

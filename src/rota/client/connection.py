@@ -1,0 +1,153 @@
+"""Reaching a server: finding it, starting it on first use, and trying again if it dies."""
+
+import math
+import os
+import time
+from collections.abc import Callable
+
+from rota.client import wire
+from rota.model.errors import InputError, NotFoundError, RotaError, UnavailableError
+from rota.model.home import Home
+
+_TRIES = 6
+_UNAVAILABLE = 503
+
+
+class NoServerError(UnavailableError):
+    """No server is running, and this client may not start one."""
+
+
+class DeadlineError(RotaError):
+    """The time that the user allowed has run out."""
+
+    exit_status = 124  # As timeout(1) has it.
+
+
+class _SetbackError(UnavailableError):
+    """One try failed in a way that the next might not."""
+
+
+class _OutageError(_SetbackError):
+    """A setback that may last, and that a patient client sits out."""
+
+
+class Connection:
+    """Any request may be sent twice, so each must be safe to repeat."""
+
+    def __init__(
+        self,
+        *,
+        may_start: bool = True,
+        on_outage: Callable[[str], None] | None = None,
+        timeout_s: float = 300,
+    ) -> None:
+        """With `on_outage`, a server that has answered once is waited for, however long it is away.
+
+        The function is told the cause of each such wait.
+        """
+        named = _named_socket()
+        self.home = Home.find()
+        self.socket = named or self.home.socket
+        self.is_own = named is None
+        self.deadline = math.inf
+        """On the monotonic clock: when to stop waiting for the server."""
+        self._may_start = may_start and self.is_own
+        self._on_outage = on_outage
+        self._timeout_s = timeout_s
+        self._answered = False
+        self._saw_stop = False
+
+    def send(self, path: str, query: wire.Query = (), body: bytes | None = None) -> bytes:
+        resource = wire.target(path, query)
+        failures, outages, told = 0, 0, ""
+        while True:
+            try:
+                return self._try(resource, body)
+            except _SetbackError as setback:
+                if self._on_outage and self._answered and isinstance(setback, _OutageError):
+                    outages += 1
+                    # A crash that is mended at once is not worth a word.
+                    if setback.cause != told and (self._saw_stop or outages >= _TRIES):
+                        told = setback.cause
+                        self._on_outage(f"{told} Waiting for it to return.")
+                elif (failures := failures + 1) >= _TRIES:
+                    raise
+                if time.monotonic() > self.deadline:
+                    raise DeadlineError(f"The time ran out. {setback.cause}") from None
+            time.sleep(0.01 * 2 ** min(failures + outages, _TRIES - 1))
+
+    def _try(self, resource: str, body: bytes | None) -> bytes:
+        timeout_s = min(self._timeout_s, max(self.deadline - time.monotonic(), 0) + 5)
+        try:
+            try:
+                reply = wire.exchange(self.socket, resource, body, timeout_s)
+            except wire.NoListenerError:
+                self._start()
+                reply = wire.exchange(self.socket, resource, body, timeout_s)
+        except ConnectionError:
+            raise _OutageError("The server went away.", self._see_log()) from None
+        except TimeoutError:
+            kind = _OutageError if self._patient else UnavailableError
+            raise kind("The server does not answer.", self._see_log()) from None
+        except OSError as error:
+            cause = f"Cannot reach the server at {self.socket}: {error.strerror or error}."
+            raise UnavailableError(cause) from None
+        if reply.status >= 300:
+            raise self._refusal(reply)
+        self._answered, self._saw_stop = True, False
+        return reply.body
+
+    @property
+    def _patient(self) -> bool:
+        return self._answered and self._on_outage is not None
+
+    def _start(self) -> None:
+        if not self._may_start:
+            if self._patient:
+                raise _OutageError(f"The server at {self.socket} went away.")
+            mend = "" if self.is_own else "Start it, or unset ROTA_SERVER to use your own."
+            raise NoServerError(f"No server is running at {self.socket}.", mend)
+        from rota.client import launch
+
+        # Once seen, a stop is remembered: its mark goes while the next server is still starting.
+        self._saw_stop |= self._answered and launch.was_stopped(self.home)
+        if self._saw_stop:
+            raise _OutageError("The server was stopped.", '"rota server start" starts it.')
+        try:
+            launch.start(self.home, exit_when_idle=True)
+        except InputError as error:
+            if not self._answered:
+                raise
+            # Status 2 would claim that nothing had been submitted.
+            raise UnavailableError(f"The server cannot start again: {error}") from None
+
+    def _refusal(self, reply: wire.Reply) -> RotaError:
+        import msgspec
+
+        from rota.model.views import ErrorView
+
+        try:
+            view = msgspec.json.decode(reply.body, type=ErrorView)
+        except msgspec.DecodeError:
+            view = ErrorView(cause=f"The server answered with HTTP status {reply.status}.")
+        if reply.status == _UNAVAILABLE:
+            return _OutageError(view.cause, view.mend)
+        if reply.status >= 500:
+            return _SetbackError(view.cause, view.mend or self._see_log())
+        kinds = {401: UnavailableError, 403: UnavailableError, 404: NotFoundError}
+        return kinds.get(reply.status, InputError)(view.cause, view.mend)
+
+    def _see_log(self) -> str:
+        return f"Its log is {self.home.server_log}." if self.is_own else ""
+
+
+def _named_socket() -> str | None:
+    named = os.environ.get("ROTA_SERVER")
+    if not named:
+        return None
+    if "://" in named:
+        raise InputError(
+            f"ROTA_SERVER: reaching a server by {named.partition('://')[0]}:// is not built yet.",
+            "Give the path of a server's socket, or unset it.",
+        )
+    return os.path.abspath(os.path.expanduser(named))

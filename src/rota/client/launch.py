@@ -1,0 +1,121 @@
+"""Starting a home's server in the background, once, and knowing when it was stopped on purpose."""
+
+import fcntl
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+from rota.client.wire import listening
+from rota.model.errors import InputError, RotaError, UnavailableError
+from rota.model.home import Home
+
+HOME_IS_BUSY = os.EX_TEMPFAIL
+"""The exit status of a detached server that found another holding the home."""
+
+_BUSY_WAIT_S = 60
+_ERROR_MARK = "error: "
+
+
+def start(home: Home, *, exit_when_idle: bool) -> bool:
+    """Return once a server listens, and say whether this call started it."""
+    try:
+        _make_folders(home)
+        with open(f"{home.dir}/run/start.lock", "ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            deadline = time.monotonic() + _BUSY_WAIT_S
+            while not listening(home.socket):
+                status, said = _spawn(home, exit_when_idle)
+                if status == 0:
+                    return True
+                # The other server is on its way in or out, so either way there will soon be one.
+                if status != HOME_IS_BUSY or time.monotonic() > deadline:
+                    raise _start_up_error(home, status, said)
+                time.sleep(0.2)
+    except OSError as error:
+        raise UnavailableError(
+            f"Cannot start a server in {home.dir}: {error.strerror}.",
+            "Set ROTA_HOME to a folder that you can write to.",
+        ) from None
+    return False
+
+
+def detach(home: Home) -> None:
+    """Return in a child that belongs to no command.
+
+    This process exits with 0 as soon as a server listens, or else with the child's status.
+    """
+    child = os.fork()
+    if child == 0:
+        os.setsid()
+        return
+    while not listening(home.socket):
+        ended, status = os.waitpid(child, os.WNOHANG)
+        if ended:
+            os._exit(os.waitstatus_to_exitcode(status) % 256 or 1)
+        time.sleep(0.005)
+    os._exit(0)
+
+
+def _make_folders(home: Home) -> None:
+    os.makedirs(home.dir, 0o700, exist_ok=True)
+    os.makedirs(os.path.dirname(home.socket), 0o700, exist_ok=True)
+
+
+def _spawn(home: Home, exit_when_idle: bool) -> tuple[int, str]:
+    """Give the exit status of `detach`, and what was logged meanwhile."""
+    argv = [sys.executable, "-P", "-m", "rota", "server", "run", "--detach"]
+    with open(os.open(home.server_log, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "rb") as log:
+        begin = log.seek(0, os.SEEK_END)
+        status = subprocess.call(
+            [*argv, "--exit-when-idle"] if exit_when_idle else argv,
+            cwd="/",
+            env=_environment(home),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        return status, os.pread(log.fileno(), 2**20, begin).decode(errors="replace")
+
+
+def _environment(home: Home) -> dict[str, str]:
+    """This environment, with the paths that lead to the home made absolute."""
+    env = dict(os.environ)
+    if env.get("ROTA_HOME"):
+        env["ROTA_HOME"] = home.dir
+    for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME"):
+        if env.get(name):
+            env[name] = os.path.abspath(env[name])
+    return env
+
+
+def _start_up_error(home: Home, status: int, said: str) -> RotaError:
+    _, found, message = f"\n{said}".rpartition(f"\n{_ERROR_MARK}")
+    if found:
+        kind = InputError if status == InputError.exit_status else UnavailableError
+        return kind(message.rstrip())
+    last_line = said.rstrip().rpartition("\n")[2]
+    return UnavailableError(
+        f"The server could not start. {last_line}".rstrip(), f"Its log is {home.server_log}."
+    )
+
+
+def _stop_mark(home: Home) -> str:
+    return f"{home.dir}/run/stopped"
+
+
+def was_stopped(home: Home) -> bool:
+    return os.path.exists(_stop_mark(home))
+
+
+def mark_stopped(home: Home) -> None:
+    """Ask commands that are waiting not to start the server again."""
+    with suppress(OSError):  # A full disk must not keep a server from being stopped.
+        os.close(os.open(_stop_mark(home), os.O_WRONLY | os.O_CREAT, 0o600))
+
+
+def clear_stopped(home: Home) -> None:
+    with suppress(OSError):
+        os.unlink(_stop_mark(home))
