@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from rota.classad import syntax
@@ -123,8 +124,12 @@ def _distance(offered: Value, wanted: Value) -> float | None:
     if isinstance(offered, int | float) and isinstance(wanted, int | float):
         return abs(offered - wanted)
     if isinstance(offered, str) and isinstance(wanted, str):
-        from difflib import SequenceMatcher
-
-        one, other = (lower(text[:_COMPARED_CHARACTERS]) for text in (offered, wanted))
-        return 1 - SequenceMatcher(None, one, other).ratio()
+        return _unlikeness(offered[:_COMPARED_CHARACTERS], wanted[:_COMPARED_CHARACTERS])
     return math.inf
+
+
+@lru_cache(maxsize=1024)  # Many machines offer the same few strings.
+def _unlikeness(one: str, other: str) -> float:
+    from difflib import SequenceMatcher
+
+    return 1 - SequenceMatcher(None, lower(one), lower(other)).ratio()

@@ -13,7 +13,7 @@ _LONGEST_TEXT = 100
 _ABSTIME = re.compile(
     r"\D*(\d{4})"
     + r"(?:\D*?(\d\d))??" * 5
-    + r"\s*(?:(?P<utc>[zZ])|(?<=\d\d)(?<!^\d{4})(?P<sign>[-+])(\d\d):?(\d\d))?\s*",
+    + r"\s*(?:(?P<utc>[zZ])|(?P<sign>[-+])(\d\d):?(\d\d))?\s*",
     re.ASCII,
 )
 _RELTIME = re.compile(
@@ -48,10 +48,11 @@ def format_interval(seconds: int) -> str:
 
 
 def format_reltime(length: RelTime) -> str:
-    if not length.seconds or not math.isfinite(length.seconds):
-        return f"{abs(length.seconds):g}"
+    """To the whole second."""
+    if not math.isfinite(length.seconds):
+        return str(length.seconds)
     days, hours, minutes, seconds = breakdown(length.seconds)
-    text = f"{seconds:02g}"
+    text = f"{int(seconds):02}"
     if days or hours or minutes:
         text = f"{minutes:02}:{text}"
     if days or hours:

@@ -3,7 +3,7 @@
 import math
 
 from rota.classad.ad import Ad
-from rota.classad.calendar import format_abstime, format_reltime
+from rota.classad.calendar import format_abstime
 from rota.classad.evaluation import evaluate
 from rota.classad.expression import Expression
 from rota.classad.limits import DEFAULT_BUDGET
@@ -53,7 +53,7 @@ def _kind_and_content(value: Value) -> tuple[str, object]:
         case AbsTime():
             return "abstime", format_abstime(value)
         case RelTime():
-            return "reltime", format_reltime(value)
+            return "reltime", _kind_and_content(value.seconds)[1]
         case list():
             return "list", [_described(member) for member in value]
         case dict():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rota.classad.ad import Ad
 from rota.classad.expression import Expression
-from rota.classad.limits import DEFAULT_BUDGET, MAX_NESTING, LimitError
+from rota.classad.limits import CHARACTERS_PER_STEP, DEFAULT_BUDGET, MAX_NESTING, LimitError
 from rota.classad.runtime import Datum, Items, Run, Scope
 from rota.classad.values import ERROR, Value, truth
 
@@ -81,5 +81,6 @@ def _settle(datum: Datum, levels: int) -> Value:
         return [_settle(member, levels - 1) for member in datum]
     if isinstance(datum, Scope):
         names = datum.attributes.items()
+        datum.run.spend(sum(map(len, datum.attributes)) // CHARACTERS_PER_STEP)
         return {name: _settle(datum.own(key), levels - 1) for key, (name, _) in names}
     return datum

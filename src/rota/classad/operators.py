@@ -88,9 +88,9 @@ def _on_times(symbol: str, left: Datum, right: Datum) -> Datum:
         case RelTime(first), "+", RelTime(second):
             return RelTime(first + second)
         case (RelTime(length), "*", int(n) | float(n)) | (int(n) | float(n), "*", RelTime(length)):
-            return RelTime(length * n)
+            return ERROR if isinstance(n, bool) else RelTime(length * n)
         case RelTime(length), "/", int(n) | float(n):
-            return RelTime(divide_reals(length, n))
+            return ERROR if isinstance(n, bool) else RelTime(divide_reals(length, n))
     return _mismatch(left, right)
 
 

@@ -131,7 +131,8 @@ class _Parser:
 
     def _at_prefix(self) -> bool:
         # The least integer exists only with its sign, so a sign is part of its number.
-        signed = self._token.kind == "-" and self._next.kind == "number" and self._next.value != 0
+        number = self._next.kind == "number" and self._next.start == self._token.end
+        signed = self._token.kind == "-" and number
         return self._token.kind in _PREFIXES and not signed
 
     def _suffixed(self, node: Node) -> Node:

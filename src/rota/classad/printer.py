@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from rota.classad import syntax
-from rota.classad.calendar import format_abstime, format_reltime
+from rota.classad.calendar import format_abstime
 from rota.classad.lexer import is_name
 from rota.classad.syntax import Node
 from rota.classad.values import AbsTime, RelTime, Scalar, Special, lower, utf8
@@ -33,7 +33,7 @@ class Printer:
             case syntax.Group(inner):
                 return f"({self.show(inner)})"
             case syntax.Unary(operator, operand):
-                return self.prefix(operator) + self.show(operand)
+                return self.prefixed(operator, self.show(operand))
             case syntax.Chain(operands, operators):
                 rest = zip(map(self.infix, operators), map(self.show, operands[1:]), strict=True)
                 return " ".join([self.show(operands[0]), *map(" ".join, rest)])
@@ -70,7 +70,7 @@ class Printer:
             case AbsTime():
                 return f'absTime("{format_abstime(value)}")'
             case RelTime():
-                return f'relTime("{format_reltime(value)}")'
+                return f"relTime({self.scalar(value.seconds)})"
 
     def real(self, value: float) -> str:
         return repr(value)
@@ -81,8 +81,9 @@ class Printer:
     def name(self, name: str) -> str:
         return name if is_name(name) else self._quote(name, "'")
 
-    def prefix(self, operator: str) -> str:
-        return operator
+    def prefixed(self, operator: str, operand: str) -> str:
+        # Without the space, a minus would become part of the number.
+        return f"- {operand}" if operator == "-" and operand[0].isdigit() else operator + operand
 
     def infix(self, operator: str) -> str:
         return operator
@@ -113,8 +114,8 @@ class _CondorPrinter(Printer):
     def real(self, value: float) -> str:
         return f"{value:.15E}" if value else repr(value)
 
-    def prefix(self, operator: str) -> str:
-        return " " + operator
+    def prefixed(self, operator: str, operand: str) -> str:
+        return f" {operator}{operand}"
 
     def infix(self, operator: str) -> str:
         return {"=?=": "is", "=!=": "isnt"}.get(operator, operator)

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from rota.classad.limits import MAX_STRING, LimitError
 from rota.classad.runtime import Code, Datum, Items, Scope, Term
-from rota.classad.values import ERROR, UNDEFINED, Special
+from rota.classad.values import ERROR, UNDEFINED
 
 _F = TypeVar("_F", bound=Callable[..., object])
 _VARIADIC = 0x04  # inspect.CO_VARARGS
@@ -16,7 +16,8 @@ class Builtin(NamedTuple):
     body: Callable[..., "Datum | list[Datum]"]
     arity: range
     takes: tuple[type, ...]
-    on_undefined: Special | None
+    passes_undefined: bool
+    strict: bool
     wants_scope: bool
     lazy: bool
 
@@ -30,8 +31,10 @@ class Builtin(NamedTuple):
             if self.lazy:
                 return _result(scope, self.body(scope, *arguments))
             values = [code(scope) for code in codes]
-            if self.on_undefined is not None and UNDEFINED in values:
-                return self.on_undefined
+            if self.strict and ERROR in values:
+                return ERROR
+            if self.passes_undefined and UNDEFINED in values:
+                return UNDEFINED
             for value, kind in zip(values, self.takes, strict=False):
                 if type(value) is not kind and kind is not object:
                     return ERROR
@@ -45,12 +48,17 @@ BUILTINS: dict[str, Builtin] = {}
 
 
 def builtin(
-    name: str, *takes: type, on_undefined: Special | None = None, lazy: bool = False
+    name: str,
+    *takes: type,
+    passes_undefined: bool = False,
+    strict: bool = False,
+    lazy: bool = False,
 ) -> Callable[[_F], _F]:
     """Register a function of the language. Its Python signature gives its arity.
 
-    A first parameter called `scope` gets the caller's scope. Any undefined argument gives
-    `on_undefined`, if that is set; then an argument not of its type in `takes` gives an error.
+    A first parameter called `scope` gets the caller's scope. An argument that is not of its type
+    in `takes` gives an error. Before that is checked, a function that `passes_undefined` gives
+    undefined for any undefined argument; a `strict` one does too, unless another is an error.
     A `lazy` function gets its arguments as terms, not values.
     """
 
@@ -61,7 +69,9 @@ def builtin(
         named = code.co_argcount - wants_scope
         least = named - len(body.__defaults__ or ())
         arity = range(least, 1 << 62 if code.co_flags & _VARIADIC else named + 1)
-        BUILTINS[name.lower()] = Builtin(body, arity, takes, on_undefined, wants_scope, lazy)
+        BUILTINS[name.lower()] = Builtin(
+            body, arity, takes, passes_undefined or strict, strict, wants_scope, lazy
+        )
         return body
 
     return register

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 from rota.classad.limits import CHARACTERS_PER_STEP, MAX_FRAMES, PATTERN_SECONDS, LimitError
-from rota.classad.syntax import Literal, Node
+from rota.classad.syntax import Literal, Node, walk
 from rota.classad.values import ERROR, UNDEFINED, Scalar, lower
 
 if TYPE_CHECKING:
@@ -77,6 +77,9 @@ class Run:
         self.steps -= steps
         if self.steps < 0:
             raise LimitError
+
+    def spend_on_printing(self, tree: Node) -> None:
+        self.spend(sum(4 + node.characters() // 2 for node in walk(tree)))
 
     def spend_on(self, value: Datum) -> None:
         """Strings are paid for where they appear, so that operators need not count."""
@@ -186,6 +189,7 @@ def select(base: Datum, key: str, name: str) -> Datum:
     if isinstance(base, Scope):
         return base.look_up(key, name)
     if isinstance(base, Items):
+        base.scope.run.spend(len(base.members) * len(key) // CHARACTERS_PER_STEP)
         return Items(base.scope, [select(member, key, name) for member in base])
     return UNDEFINED if base is UNDEFINED else ERROR
 

@@ -38,6 +38,7 @@ def join_arguments(items: Items, version: int = 2) -> Datum:
     words = [item for item in items if isinstance(item, str)]
     if len(words) < len(items.members) or version not in (1, 2):
         return ERROR
+    items.scope.run.spend(sum(map(len, words)) // 2)
     if version == 2:
         return " ".join(map(_quoted, words))
     if any(word and not _BARE_WORD.fullmatch(word) for word in words):
@@ -55,7 +56,7 @@ def _environment(assignments: Iterable[str]) -> Datum:
     return " ".join(_quoted(f"{name}={variables[name]}") for name in sorted(variables))
 
 
-@builtin("envV1ToV2", str, on_undefined=UNDEFINED)
+@builtin("envV1ToV2", str, passes_undefined=True)
 def convert_environment(scope: Scope, text: str) -> Datum:
     scope.run.spend(len(text) // 2)
     fields = (field.lstrip(" \t\r") for field in re.split(r"[;\n]", text))

@@ -33,7 +33,7 @@ def to_real(value: Datum) -> float | Special:
         case int() | float():
             return float(value)
         case AbsTime() | RelTime():
-            return float(value.seconds)
+            return float(truncate(value.seconds))
         case str() if (number := leading_real(value)) is not None:
             return number
     return UNDEFINED if value is UNDEFINED else ERROR
@@ -47,7 +47,7 @@ def to_integer(value: Datum) -> int | Special:
     return number if isinstance(number, Special) else truncate(number)
 
 
-@builtin("bool", on_undefined=UNDEFINED)
+@builtin("bool", passes_undefined=True)
 def to_boolean(value: Datum) -> Datum:
     match value:
         case int() | float():
@@ -77,15 +77,16 @@ def _unevaluated(value: Datum) -> str:
         return CONDOR.list_of(_member(value.scope, member) for member in value.members)
     if isinstance(value, Scope):
         pairs = value.attributes.values()
+        value.run.spend(sum(map(len, value.attributes)))
         return CONDOR.record_of((name, _member(value, term)) for name, term in pairs)
     return CONDOR.scalar(value)
 
 
 def _member(scope: Scope, member: "Term | Datum") -> str:
     if isinstance(member, Term):
-        scope.run.spend(4 * member.tree.steps)
+        scope.run.spend_on_printing(member.tree)
         return CONDOR.show(member.tree)
-    scope.run.spend_on(member)
+    scope.run.spend(4 + len(member) // 2 if isinstance(member, str) else 4)
     return _unevaluated(member)
 
 

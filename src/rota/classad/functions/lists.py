@@ -21,7 +21,7 @@ def _compared(items: Items, compare: Binary, value: Datum) -> Iterator[Datum]:
         yield compare(item, value)
 
 
-@builtin("member", object, Items, on_undefined=UNDEFINED)
+@builtin("member", object, Items, passes_undefined=True)
 def member(value: Datum, items: Items) -> Datum:
     if value is ERROR or isinstance(value, Items | Scope):
         return ERROR
@@ -47,9 +47,9 @@ def _quantifier(name: str, *, decisive: bool) -> None:
         if not isinstance(items, Items):
             return UNDEFINED if items is UNDEFINED else ERROR
         for answer in _compared(items, _NAMED_COMPARISONS[symbol], value):
-            if answer is ERROR:
-                return ERROR
-            if (answer is True) is decisive:
+            if not isinstance(answer, bool):
+                return ERROR if answer is ERROR else False
+            if answer is decisive:
                 return decisive
         return not decisive
 
@@ -74,13 +74,13 @@ def _total(numbers: list[int | float]) -> Datum:
     return reduce(BINARY["+"], numbers[1:], first)
 
 
-@builtin("sum", Items, on_undefined=UNDEFINED)
+@builtin("sum", Items, passes_undefined=True)
 def total(items: Items) -> Datum:
     numbers = _numbers(items)
     return ERROR if numbers is None else _total(numbers)
 
 
-@builtin("avg", Items, on_undefined=UNDEFINED)
+@builtin("avg", Items, passes_undefined=True)
 def average(items: Items) -> Datum:
     numbers = _numbers(items)
     if numbers is None:
@@ -89,7 +89,7 @@ def average(items: Items) -> Datum:
 
 
 def _extreme(name: str, beats: Binary) -> None:
-    @builtin(name, Items, on_undefined=UNDEFINED)
+    @builtin(name, Items, passes_undefined=True)
     def extreme(items: Items) -> Datum:
         numbers = _numbers(items)
         if not numbers:

@@ -6,9 +6,9 @@ from rota.classad import syntax
 from rota.classad.compiler import compile_term
 from rota.classad.errors import ClassAdSyntaxError
 from rota.classad.functions.conversions import to_string
-from rota.classad.functions.patterns import any_matches
 from rota.classad.oldsyntax import OLD
 from rota.classad.parser import parse_expression
+from rota.classad.pcre import Pattern
 from rota.classad.printer import CANONICAL
 from rota.classad.registry import builtin
 from rota.classad.runtime import IMPLICIT, Datum, Items, Scope, Term
@@ -40,7 +40,7 @@ def _definition(scope: Scope, argument: Term) -> Term | None:
     match syntax.reference(argument.tree):
         case "" | "my", name if holder := scope.holder(lower(name)):
             return holder.attributes[lower(name)][1]
-        case "target", name if (target := scope.target()) and lower(name) in target.attributes:
+        case "" | "target", name if (target := scope.target()) and target.holder(lower(name)):
             return target.attributes[lower(name)][1]
     return None
 
@@ -49,10 +49,11 @@ def _definition(scope: Scope, argument: Term) -> Term | None:
 def unparse(scope: Scope, argument: Term) -> Datum:
     if not isinstance(argument.tree, syntax.Name | syntax.Select):
         return ERROR
-    term = _definition(scope, argument) if isinstance(argument.tree, syntax.Name) else None
-    if term is None:
+    key = lower(argument.tree.name)
+    if isinstance(argument.tree, syntax.Select) or not (holder := scope.holder(key)):
         return ""
-    scope.run.spend(4 * term.tree.steps)
+    _, term = holder.attributes[key]
+    scope.run.spend_on_printing(term.tree)
     return OLD.show(term.tree)
 
 
@@ -68,7 +69,10 @@ def unresolved(scope: Scope, argument: Term, pattern: Term | None = None) -> Dat
     if pattern is None:
         return ",".join(names)
     source = pattern.code(scope)
-    return any_matches(scope, source, names, "i") if isinstance(source, str) else ERROR
+    compiled = Pattern.of(scope.run, source, "i") if isinstance(source, str) else None
+    if compiled is None:
+        return ERROR
+    return any(found and found[0] for found in map(compiled.search, names))
 
 
 def _external_names(scope: Scope, term: Term) -> Iterator[str]:
@@ -76,7 +80,7 @@ def _external_names(scope: Scope, term: Term) -> Iterator[str]:
     pending = [term.tree]
     while pending:
         node = pending.pop()
-        scope.run.spend(4)
+        scope.run.spend(4 + node.characters() // 2)
         match syntax.reference(node), node:
             case ("" | "my", name), _ if holder := scope.holder(key := lower(name)):
                 if key not in followed:

@@ -10,7 +10,7 @@ from rota.classad.values import ERROR, UNDEFINED, Special, lower, upper, utf8, w
 _BLANKS = " \t\n\r\v\f"
 
 
-@builtin("size", on_undefined=UNDEFINED)
+@builtin("size", passes_undefined=True)
 def size(value: Datum) -> Datum:
     match value:
         case str():
@@ -45,18 +45,19 @@ def join(separator: Datum, *values: Datum) -> Datum:
 
 
 def _joined(glue: str, values: Iterable[Datum]) -> Datum:
-    parts = []
+    parts: list[str] = []
     length = -len(glue)
     for part in map(to_string, values):
         if isinstance(part, Special):
             return part
         length += len(glue) + len(part)
         check_length(length)
-        parts.append(part)
+        if part or parts:  # HTCondor puts no separator after leading empty strings.
+            parts.append(part)
     return glue.join(parts)
 
 
-@builtin("substr", str, int, int, on_undefined=UNDEFINED)
+@builtin("substr", str, int, int, passes_undefined=True)
 def substring(text: str, offset: int, length: int | None = None) -> str:
     rest = utf8(text)[wrap(offset, 32) :]
     return (rest if length is None else rest[: wrap(length, 32)]).decode(errors="replace")
@@ -70,7 +71,7 @@ def _recasing(name: str, recase: Callable[[str], str]) -> None:
 
 
 def _ordering(name: str, key: Callable[[str], str]) -> None:
-    @builtin(name, on_undefined=UNDEFINED)
+    @builtin(name, passes_undefined=True)
     def order(left: Datum, right: Datum) -> Datum:
         one, other = to_string(left), to_string(right)
         if isinstance(one, Special) or isinstance(other, Special):

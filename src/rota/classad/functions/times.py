@@ -51,7 +51,7 @@ def absolute_time(scope: Scope, value: "Datum | None" = None, zone: "Datum | Non
     if isinstance(value, Special):
         return value
     offset = None if zone is None else to_integer(zone)
-    if isinstance(offset, Special):
+    if isinstance(offset, Special) or isinstance(zone, bool | str):
         return ERROR
     match value:
         case str() if zone is None:
@@ -65,7 +65,7 @@ def absolute_time(scope: Scope, value: "Datum | None" = None, zone: "Datum | Non
     return ERROR
 
 
-@builtin("relTime", on_undefined=UNDEFINED)
+@builtin("relTime", passes_undefined=True)
 def relative_time(value: Datum) -> Datum:
     match value:
         case str():
@@ -118,7 +118,7 @@ def _reassembled(parts: Scope) -> Datum:
     return (utc and calendar.instant(utc.seconds - offset, offset)) or ERROR
 
 
-@builtin("splitTime", on_undefined=UNDEFINED)
+@builtin("splitTime", passes_undefined=True)
 def split_time(scope: Scope, value: Datum) -> Datum:
     parts: dict[str, Scalar]
     if moment := _moment(value):

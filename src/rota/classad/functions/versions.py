@@ -12,7 +12,7 @@ from rota.classad.values import ERROR, UNDEFINED, Special, utf8
 _NUMBER = re.compile(rb"(0*)(\d+)")
 
 
-@builtin("versioncmp", on_undefined=UNDEFINED)
+@builtin("versioncmp", passes_undefined=True)
 def compare_versions(left: Datum, right: Datum) -> int | Special:
     one, other = to_string(left), to_string(right)
     if isinstance(one, Special) or isinstance(other, Special):
@@ -27,14 +27,16 @@ def _difference(left: bytes, right: bytes) -> int:
     start = len(left[:shared].rstrip(b"0123456789"))
     one, other = _NUMBER.match(left, start), _NUMBER.match(right, start)
     if one and other:
-        more_zeros = len(other[1]) - len(one[1])
-        if one[0] != other[0] and (more_zeros or len(one[2]) != len(other[2])):
-            return more_zeros or len(one[2]) - len(other[2])
+        if more_zeros := len(other[1]) - len(one[1]):
+            return more_zeros
+        # After a leading zero, digits compare as a fraction's do.
+        if not one[1] and (more_digits := len(one[2]) - len(other[2])):
+            return more_digits
     return left[shared] - right[shared]
 
 
 def _relation(name: str, holds: Callable[[int, int], bool]) -> None:
-    @builtin(name, on_undefined=UNDEFINED)
+    @builtin(name, passes_undefined=True)
     def related(left: Datum, right: Datum) -> Datum:
         order = compare_versions(left, right)
         return order if isinstance(order, Special) else holds(order, 0)
