@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 import sys
+from collections.abc import Iterable
 
 from rota.model.errors import InputError, Origin, suggest
 from rota.model.units import format_size
@@ -55,6 +56,23 @@ def unreadable(path: str, error: OSError | ValueError) -> InputError:
         return InputError(f'"{path}" does not exist.', suggest(name, neighbours, "Check the path."))
     why = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     return InputError(f'"{path}" cannot be read: {why.lower()}.', "Name a file that you may read.")
+
+
+def check_utf8(words: Iterable[str], origin: Origin | None = None) -> None:
+    """Refuse arguments and files' names that the system gave as undecodable bytes."""
+    for word in words:
+        try:
+            word.encode()
+        except UnicodeEncodeError:
+            raise not_utf8(word).at(origin) from None
+
+
+def not_utf8(word: str) -> InputError:
+    shown = re.sub("[\ud800-\udfff]", lambda char: f"\\x{ord(char[0]) & 0xFF:02x}", word[:200])
+    return InputError(
+        f'"{shown}" is not valid UTF-8, which all the text of a job must be.',
+        "If it is a file's name, rename the file, for example with convmv.",
+    )
 
 
 def decode(data: bytes, file: str) -> str:

@@ -1,0 +1,162 @@
+"""The options that describe a job (`run`, `submit`, `plan`) or change one (`edit`, `retry`).
+
+Click only collects their text. `rota.formats` reads it, as it would the same values in a file.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any, NamedTuple
+
+import click
+
+from rota.model.errors import InputError, Origin
+
+JOB_CONTEXT = {"allow_interspersed_args": False}
+"""Options end at the first word, since what follows a script or a command is its own."""
+
+_Command = Callable[..., Any]
+_IS_COMMAND = "rota.is_command"
+
+
+class _Option(NamedTuple):
+    flags: str
+    """The first long one is its name."""
+    value: str | None
+    help: str
+    repeats: bool = False
+
+    @property
+    def name(self) -> str:
+        return next(f for f in self.flags.split() if f[1] == "-")[2:].replace("-", "_")
+
+
+_CHANGEABLE = (
+    _Option("-c --cpus --cpus-per-task", "N", "CPUs for each task."),
+    _Option("--mem", "SIZE", "Memory for each task, like 512M or 4G."),
+    _Option("-t --time", "TIME", "Time limit, like 90s or 1h30m. A bare number is minutes."),
+    _Option("--disk", "SIZE", "Scratch space for each task."),
+    _Option("--gpus", "N", "GPUs for each task. 0.5 shares one."),
+    _Option("--gpu-mem", "SIZE", "The least memory that a GPU must have."),
+    _Option("--gpu-type", "TYPE", "The kind of GPU, like A100."),
+    _Option("--resource", "NAME=N", "A named resource, like matlab=1.", repeats=True),
+    _Option("--provider", "NAME", "Run only there.", repeats=True),
+    _Option("--requires", "EXPR", "A ClassAd expression that a machine must meet."),
+    _Option("--rank", "EXPR", "A ClassAd expression: machines that score higher are preferred."),
+    _Option("--retries", "N", "Try a failed task again up to N times."),
+    _Option("--priority", "N", "Higher goes first."),
+    _Option("-j --max-parallel --jobs", "N", "Run at most N tasks at once. 0 is no limit."),
+)
+_JOB = (
+    _Option("--wrap", "TEXT", "Run this shell text."),
+    _Option("-J --name --job-name", "NAME", "The job's name."),
+    _Option("-a --array", "RANGE", "A task for each index, like 1-100, 0-20:5 or 1,3,7-9%2."),
+    _Option("--param", "NAME=A,B", "Sweep over values, or replace a parameter's.", repeats=True),
+    _Option("--set", "STEP.KEY=VALUE", "Change a step, like train.gpus=1.", repeats=True),
+    *_CHANGEABLE,
+    _Option("--max-fails", "N", "Cancel the rest once N tasks have failed."),
+    _Option("--grace", "TIME", "How long a task has between TERM and KILL."),
+    _Option("-d --dependency", "KIND:JOB", "afterok:12, afterany or afternotok.", repeats=True),
+    _Option("-H --hold", None, "Start nothing until the job is released."),
+    _Option("--namespace", "NAME", "The job's namespace."),
+    _Option("-o --output", "FILE", "Write output here. %j is the id, %a the index, %x the name."),
+    _Option("-e --error", "FILE", "Write stderr here, and not with the output."),
+    _Option("-D --chdir", "DIR", "The working directory."),
+    _Option("--export", "all|none|A,B", "Which of your variables tasks get. The default is all."),
+    _Option("--env", "NAME=VALUE", "Set a variable.", repeats=True),
+    _Option("--conda", "ENV", "Run in this conda environment."),
+    _Option("--venv", "DIR", "Run in this Python virtual environment."),
+    _Option("--module", "NAME", "Load this environment module.", repeats=True),
+)
+_PLANNED_VALUES = ("--rules", "--format", "--option", "-p --partition", "-A --account", "--gres")
+_PLANNED_FLAGS = ("--pty", "--force")
+
+
+def job_options(command: _Command) -> _Command:
+    """Add a job's arguments and options. The command gets them as `prepared`."""
+
+    @wraps(command)
+    def with_job(*args: Any, job_words: tuple[str, ...], **rest: Any) -> Any:
+        from rota.client.prepare import prepare
+
+        is_command = click.get_current_context().meta.get(_IS_COMMAND, False)
+        prepared = prepare(job_words, _take(_JOB, rest), is_command)
+        return command(*args, prepared=prepared, **rest)
+
+    decorated = _add(_JOB, with_job)
+    for flags in _PLANNED_VALUES:
+        decorated = planned_option(*flags.split())(decorated)
+    for flag in _PLANNED_FLAGS:
+        decorated = planned_option(flag, is_flag=True)(decorated)
+    return click.argument(
+        "job_words", cls=_Words, nargs=-1, type=click.Path(), metavar="FILE | -- COMMAND [ARG]..."
+    )(decorated)
+
+
+def change_options(command: _Command) -> _Command:
+    """Add the options that change submitted work. The command gets them as `changes`."""
+
+    @wraps(command)
+    def with_changes(*args: Any, **rest: Any) -> Any:
+        from rota.formats.options import read_changes
+
+        changes = read_changes(_take(_CHANGEABLE, rest))
+        return command(*args, changes=changes, **rest)
+
+    return _add(_CHANGEABLE, with_changes)
+
+
+def planned_option(*flags: str, is_flag: bool = False) -> Callable[[_Command], _Command]:
+    """A documented option that is not built yet, and says so."""
+
+    def refuse(ctx: click.Context, option: click.Parameter, value: object) -> None:
+        if value and not ctx.resilient_parsing:
+            raise InputError("this option is not built yet.", "Leave it out.", Origin(flags[-1]))
+
+    return click.option(*flags, is_flag=is_flag, hidden=True, expose_value=False, callback=refuse)
+
+
+def _add(options: tuple[_Option, ...], command: _Command) -> _Command:
+    for option in reversed(options):
+        command = click.option(
+            *option.flags.split(),
+            f"job_{option.name}",
+            metavar=option.value,
+            is_flag=option.value is None,
+            multiple=option.repeats,
+            help=option.help,
+        )(command)
+    return command
+
+
+def _take(options: Iterable[_Option], values: dict[str, Any]) -> dict[str, Any]:
+    """Remove these options from a command's values, and keep those that were given."""
+    from rota.formats.files import check_utf8
+
+    taken = {option.name: values.pop(f"job_{option.name}") for option in options}
+    given = {name: value for name, value in taken.items() if value not in (None, False, ())}
+    for value in given.values():
+        check_utf8(value if isinstance(value, tuple) else [str(value)])
+    return given
+
+
+class _Words(click.Argument):
+    """Notes a `--`, which Click drops, and lets options follow a job file."""
+
+    def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
+        super().add_to_parser(parser, ctx)
+        parse = parser.parse_args
+
+        def parse_args(args: list[str]) -> Any:
+            parsed = parse(list(args))
+            words = parsed[0].get(self.name)
+            if not isinstance(words, tuple) or not words or ctx.resilient_parsing:
+                return parsed
+            ctx.meta[_IS_COMMAND] = args[: -len(words)][-1:] == ["--"]
+            if ctx.meta[_IS_COMMAND] or len(words) == 1:
+                return parsed
+            from rota.formats.command_line import names_job_file
+
+            parser.allow_interspersed_args = names_job_file(words[0])
+            return parse(list(args))
+
+        parser.parse_args = parse_args

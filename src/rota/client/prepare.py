@@ -1,0 +1,50 @@
+"""From what a user typed to a job that is ready to submit. No server is needed."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from rota.formats.command_line import read_command_line
+from rota.formats.files import not_utf8
+from rota.formats.options import Options
+from rota.model.errors import InputError
+from rota.model.job import JobSpec
+from rota.model.limits import MAX_SUBMISSION_BYTES
+from rota.model.space import Parameters
+from rota.model.units import format_size
+from rota.planning.resolve import resolve
+
+
+class Prepared(NamedTuple):
+    job: JobSpec
+    parameters: Parameters
+    warnings: list[str]
+
+
+def prepare(words: Sequence[str], options: Options, is_command: bool = False) -> Prepared:
+    """Read and resolve a job file, a script or (after `--`, or with `is_command`) a command."""
+    try:
+        os.getcwd()
+    except OSError:
+        raise InputError(
+            "the current folder no longer exists.", "Change to one that does."
+        ) from None
+    draft, overrides = read_command_line(words, is_command, options)
+    job, parameters, warnings, _ = resolve(draft, overrides, os.environ, os.uname().nodename)
+    _check_sendable(job)
+    return Prepared(job, parameters, warnings)
+
+
+def _check_sendable(job: JobSpec) -> None:
+    try:
+        size = len(msgspec.json.encode(job))
+    except UnicodeEncodeError as error:
+        raise not_utf8(error.object) from None
+    if size > MAX_SUBMISSION_BYTES:
+        raise InputError(
+            f"the job is {format_size(size / 2**20)} with its parameters' values, and the limit is "
+            f"{format_size(MAX_SUBMISSION_BYTES / 2**20)}.",
+            "Split it into several jobs.",
+        )

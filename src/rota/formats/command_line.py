@@ -1,0 +1,196 @@
+"""A whole command line: a job file or a command, and the options that override it."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import partial
+
+from rota.formats import detect, names, nodes, slurm
+from rota.formats.files import STDIN, check_utf8
+from rota.formats.options import (
+    Options,
+    job_options,
+    option_node,
+    origin_of,
+    param_options,
+    set_options,
+    step_options,
+)
+from rota.formats.parallel import SEPARATORS, Placeholders, split_arguments
+from rota.formats.settings import step_layer
+from rota.formats.shell import mentions
+from rota.model import text
+from rota.model.draft import Command, Declaration, JobDraft, Layer, Overrides, Setting, StepDraft
+from rota.model.errors import InputError, Origin
+from rota.model.job import Table
+
+_COMMAND_LINE = Origin("command line")
+_ARGUMENT = re.compile(r"arg[0-9]+")
+
+
+def names_job_file(word: str) -> bool:
+    """Whether a first word, with no `--` before it, is a job file and not something to run."""
+    if word in SEPARATORS:
+        return False
+    if os.path.isfile(word):
+        return not detect.is_script(word)
+    from shutil import which
+
+    return word == STDIN or "/" in word or which(word) is None
+
+
+def read_command_line(
+    words: Sequence[str], is_command: bool, options: Options
+) -> tuple[JobDraft, Overrides]:
+    """`is_command` says that the words came after `--`."""
+    check_utf8(words)
+    params = param_options(options)
+    from_file = bool(words) and not is_command and "wrap" not in options
+    if from_file and names_job_file(words[0]):
+        draft = _job_file(words, options)
+    else:
+        script = from_file and os.path.isfile(words[0])
+        draft, params = _one_step(words, script, options, params), {}
+    job = job_options(options)
+    every_step = step_options(options)
+    if "priority" in job:
+        every_step["priority"] = Setting(None, job["priority"].origin)
+    every_step |= _path_options(options, draft, (job.get("name") or draft.settings["name"]).value)
+    layers = set_options(options, [step.name for step in draft.steps])
+    every_step |= layers.get(None, {})
+    steps = {name: layer for name, layer in layers.items() if name is not None}
+    return draft, Overrides(job, params, every_step, steps)
+
+
+def _job_file(words: Sequence[str], options: Options) -> JobDraft:
+    from rota.formats.job_file import read_job_file
+
+    source = detect.job_file_text(words[0])
+    if words[1:]:
+        raise InputError(
+            f'"{words[1]}" follows a job file, which takes no arguments.',
+            "Name one file. To change a parameter, use --param NAME=A,B.",
+        )
+    if "array" in options:
+        raise InputError(
+            "an array is for a script or a command, not for a job file.",
+            'Give the step "each", over a parameter like {range: 1-100}.',
+            origin_of("array"),
+        )
+    return read_job_file(source, words[0])
+
+
+def _one_step(
+    words: Sequence[str], script: bool, options: Options, params: dict[str, Declaration]
+) -> JobDraft:
+    warnings: list[str] = []
+    words, tables = split_arguments(words, warnings)
+    placeholders = Placeholders([name for table in tables for name in table.names], warnings)
+    if "wrap" in options:
+        program, step = _wrap(words, options, placeholders)
+    else:
+        program, step = _command(words, script, placeholders)
+        warnings += _mistaken_for_shell(words, params)
+    settings = {"name": Setting(names.job_name(program), _COMMAND_LINE)}
+    each = list(params)
+    if "array" in options:
+        if tables:
+            raise InputError("an array cannot have ::: lists.", "Use one.", origin_of("array"))
+        indices, most = slurm.read_array(option_node(options, "array"))
+        settings["max_parallel"] = Setting(most, origin_of("array"))
+        tables, each = [indices], []
+    for table in tables:
+        if taken := next((name for name in table.names if name in params), None):
+            raise InputError(f'"{taken}" is taken.', "Choose another name.", params[taken].origin)
+        params = {**params, table.names[0]: Declaration(_COMMAND_LINE, partial(_same, table))}
+        each += table.names
+    step["each"] = Setting([Setting(name, _COMMAND_LINE) for name in each], _COMMAND_LINE)
+    draft = StepDraft(names.step_name(program), _COMMAND_LINE, step, indexed="array" in options)
+    folder = _folder(options) if "chdir" in options else os.getcwd()
+    return JobDraft(_COMMAND_LINE, folder, settings, params, {}, [draft], warnings)
+
+
+def _same(table: Table) -> Table:
+    return table
+
+
+def _wrap(words: list[str], options: Options, placeholders: Placeholders) -> tuple[str, Layer]:
+    node = option_node(options, "wrap")
+    if words:
+        raise node.error(
+            f'"{words[0]}" is given as well as shell text.', "Put all of the text in one quote."
+        )
+    nodes.word(node)
+    script, env = placeholders.script(options["wrap"], node.origin)
+    # As with sbatch and parallel, and unlike a job file's `run`, the shell has its usual options.
+    argv = [Setting(word, node.origin) for word in ("bash", "-c", text.escape(script))]
+    layer = {f"env.{name}": Setting(template, node.origin) for name, template in env.items()}
+    layer["run"] = Setting(Command(argv, mentions(script)), node.origin)
+    return names.shell_program_name(options["wrap"]), layer
+
+
+def _command(words: list[str], script: bool, placeholders: Placeholders) -> tuple[str, Layer]:
+    if not words or not words[0]:
+        raise InputError(
+            "there is nothing to run.",
+            "Name a job file or a script, give a command after --, or use --wrap 'shell text'.",
+        )
+    if script:
+        argv = [*map(text.escape, detect.script_argv(words[0])), *placeholders.argv(words[1:])]
+    else:
+        argv = placeholders.argv(words)
+    command = Command([Setting(word, _COMMAND_LINE) for word in argv])
+    return names.program_name(words), {"run": Setting(command, _COMMAND_LINE)}
+
+
+def _mistaken_for_shell(words: list[str], params: dict[str, Declaration]) -> list[str]:
+    mend = "For shell text, use --wrap."
+    if " " in words[0] and not os.path.exists(words[0]):
+        return [f'"{words[0][:60]}" is taken as the name of one program. {mend}']
+    uses = (re.fullmatch(r"(?:[\w-]+=)?(?:\$(\w+)|\$?\{(\w+)\})", word) for word in words)
+    return [
+        f'"{use[0]}" is passed as it is: a command gets parameters in its environment. {mend}'
+        for use in uses
+        if use and (use[1] or use[2]) in params
+    ]
+
+
+def _folder(options: Options) -> str:
+    node = option_node(options, "chdir")
+    folder = os.path.abspath(os.path.expanduser(nodes.word(node)))
+    if not os.path.isdir(folder):
+        raise node.error(f'"{node.value}" is not a folder.', "Make it first, or check the path.")
+    return folder
+
+
+def _path_options(options: Options, draft: JobDraft, job_name: str) -> Layer:
+    """`-o`, `-e`, `-D` and `--venv`, whose paths do not start from a job file's folder."""
+    first = draft.steps[0]
+    from_file = draft.origin != _COMMAND_LINE
+    each = [] if from_file else [name for name, _ in first.settings["each"].value]
+    placeholders = Placeholders(list(filter(_ARGUMENT.fullmatch, each)), draft.warnings)
+    many = bool(draft.params) or len(draft.steps) > 1
+    folder = _folder(options) if "chdir" in options else os.getcwd()
+    layer: Layer = {}
+    if "chdir" in options and from_file:
+        layer["dir"] = Setting(text.escape(folder), origin_of("chdir"))
+    for key, name in (
+        ("stdout", "output"),
+        ("stderr", "error" if "error" in options else "output"),
+    ):
+        if name in options:
+            node = option_node(options, name)
+            node = node._replace(value=placeholders.template(options[name]))
+            node = node._replace(value=slurm.output_template(node, job_name, many))
+            layer |= _from(folder, draft, step_layer({key: node}, "a step"))
+    for name in ("venv", "conda"):
+        if name in options and (name == "venv" or "/" in options[name]):
+            layer |= _from(os.getcwd(), draft, step_layer({name: option_node(options, name)}, ""))
+    return layer
+
+
+def _from(folder: str, draft: JobDraft, paths: Layer) -> Layer:
+    if folder == draft.dir:
+        return paths
+    start = text.escape(folder)
+    return {key: Setting(os.path.join(start, path), at) for key, (path, at) in paths.items()}

@@ -1,0 +1,67 @@
+"""rota's own job file."""
+
+import os
+import re
+
+from rota.formats import nodes
+from rota.formats.files import STDIN, label
+from rota.formats.names import job_name
+from rota.formats.nodes import Node
+from rota.formats.params import declare
+from rota.formats.settings import JOB_VALUES, STEP_KEYS, job_layer, step_layer
+from rota.formats.yaml_nodes import read_yaml
+from rota.model.draft import JobDraft, Setting, StepDraft
+from rota.model.errors import Origin
+from rota.model.limits import MAX_STEPS
+from rota.model.validate import check_step_name
+
+_KEYS = ("steps", "params", "defaults", *JOB_VALUES)
+_PLANNED_KEYS = ("rules",)
+_STEPS_EXAMPLE = "steps: {hello: {run: echo hello}}"
+
+
+def read_job_file(text: str, path: str) -> JobDraft:
+    root = read_yaml(text, label(path))
+    # Keys that start with "x-" are a place for anchors.
+    entries = nodes.mapping(root, _STEPS_EXAMPLE)
+    entries = {key: node for key, node in entries.items() if not key.startswith("x-")}
+    for key, node in entries.items():
+        if key in STEP_KEYS and key not in _KEYS:
+            raise node.error(
+                f'"{key}" is a key of a step, not of the job.',
+                'Put it in a step, or in "defaults".',
+            )
+    nodes.check_keys(entries, "a job file", _KEYS, _PLANNED_KEYS)
+    absent = Node("", root.origin)
+    piped = path == STDIN or re.match(r"/dev/(fd/|stdin)|/proc/self/fd/", path)
+    folder = "" if piped else os.path.dirname(path)
+    name = job_name("job" if piped else os.path.splitext(os.path.basename(path))[0])
+    settings = {key: found for key, found in job_layer(entries).items() if found.value is not None}
+    params = nodes.mapping(entries.get("params", absent), "depth: [10, 30]")
+    defaults = nodes.mapping(entries.get("defaults", absent), "{time: 10m}")
+    return JobDraft(
+        origin=Origin(label(path)),
+        dir=os.path.realpath(folder) if ".." in folder.split("/") else os.path.abspath(folder),
+        settings={"name": Setting(name, root.origin), **settings},
+        params={name: declare(name, node, folder) for name, node in params.items()},
+        defaults=step_layer(defaults, '"defaults"'),
+        steps=_steps(entries.get("steps", absent)),
+        warnings=[],
+    )
+
+
+def _steps(node: Node) -> list[StepDraft]:
+    entries = nodes.mapping(node, _STEPS_EXAMPLE)
+    if not entries:
+        raise node.error("the job has no steps.", f"Add one, like {_STEPS_EXAMPLE}.")
+    if len(entries) > MAX_STEPS:
+        raise node.error(
+            f"the job has {len(entries):,} steps, and the limit is {MAX_STEPS:,}.",
+            'Use one step with "each" for commands that differ only in a value.',
+        )
+    steps = []
+    for name, entry in entries.items():
+        nodes.checked(Node(name, entry.origin), check_step_name)
+        keys = nodes.mapping(entry, f"{name}: {{run: COMMAND}}")
+        steps.append(StepDraft(name, entry.origin, step_layer(keys, f'step "{name}"')))
+    return steps

@@ -1,0 +1,83 @@
+"""A job as it was written: every value has its place, and what nobody set is absent.
+
+Formats make drafts, and planning resolves them. Settings come in *layers*, whose keys are flat
+(`mem`, `retries.delay`, `env.TZ`), so that a stronger layer hides a weaker one value by value.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rota.model.errors import Origin
+from rota.model.job import Table
+
+AUTO = "auto"
+"""The value of `mem` or `time` when the server is to size it."""
+
+
+class Setting(NamedTuple):
+    value: Any
+    """With units read, and None for "not set, whatever weaker layers say".
+
+    Lists whose items can be wrong one by one (`each`, `after`, `inputs`, `outputs`, `modules`)
+    hold a Setting for each. Paths and `env` values are templates.
+    """
+    origin: Origin
+
+
+Layer = dict[str, Setting]
+
+
+class Command(NamedTuple):
+    """The value of `run`."""
+
+    argv: list[Setting]
+    """Templates."""
+    mentions: frozenset[str] = frozenset()
+    """The variables that its shell text may read."""
+    needs: frozenset[str] = frozenset()
+    """Those of them without which it is sure to fail."""
+
+
+class Export(NamedTuple):
+    """The value of `export`: what tasks get of the submitter's environment."""
+
+    everything: bool = True
+    names: tuple[str, ...] = ()
+    values: tuple[tuple[str, str], ...] = ()
+    """Variables that were named with a value, as in Slurm's `--export=ALL,A=1`."""
+
+
+class Declaration(NamedTuple):
+    """An entry of `params`. It is read late, since the command line may replace it."""
+
+    origin: Origin
+    read: Callable[[], Table]
+    linked: bool = False
+    """Whether it gives parameters of other names than its own, as a sheet does."""
+
+
+class StepDraft(NamedTuple):
+    name: str
+    origin: Origin
+    settings: Layer
+    indexed: bool = False
+
+
+class JobDraft(NamedTuple):
+    origin: Origin
+    dir: str
+    settings: Layer
+    """The job's own, under the names of JobSpec's fields."""
+    params: dict[str, Declaration]
+    defaults: Layer
+    steps: list[StepDraft]
+    warnings: list[str]
+
+
+class Overrides(NamedTuple):
+    """What the command line says about a job."""
+
+    job: Layer
+    params: dict[str, Declaration]
+    every_step: Layer
+    steps: dict[str, Layer]

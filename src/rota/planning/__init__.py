@@ -1,0 +1,1 @@
+"""From a draft and its layers of settings to a resolved job."""

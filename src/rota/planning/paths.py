@@ -1,0 +1,150 @@
+"""Checks on the files that a job reads and writes."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from fnmatch import translate
+from glob import escape
+
+from rota.model import text
+from rota.model.draft import Layer, Setting
+from rota.model.errors import InputError, Origin
+from rota.model.job import JobSpec, StepSpec
+from rota.model.space import Parameters
+from rota.planning.scope import spell
+from rota.planning.steps import listed
+
+MAX_CHECKED_PATHS = 20_000
+"""Of one template. Looking for millions of files would take longer than planning them."""
+
+_MAX_LISTED_OUTPUTS = 100_000
+
+
+def check_paths(job: JobSpec, parameters: Parameters, settled: Mapping[str, Layer]) -> list[str]:
+    """Refuse an input that nothing can provide, and give warnings about the rest."""
+    files = _Files(job, parameters)
+    warnings: list[str] = []
+    for step in job.steps:
+        settings = settled[step.name]
+        origins = [origin for _, origin in listed(settings, "inputs")]
+        inputs = list(map(Setting, step.inputs, origins))
+        if step.stdin:
+            inputs.append(Setting(step.stdin, settings["stdin"].origin))
+        for template, origin in inputs:
+            warnings += files.check_input(step, template, origin)
+        warnings += _shared_logs(step, parameters, settings)
+    return warnings
+
+
+class _Files:
+    def __init__(self, job: JobSpec, parameters: Parameters) -> None:
+        self._job = job
+        self._parameters = parameters
+        self._steps = {step.name: step for step in job.steps}
+        self._makers: dict[str, list[str]] = defaultdict(list)
+        for step in job.steps:
+            for template in filter(None, (*step.outputs, step.stdout, step.stderr)):
+                self._makers[_canonical(template)].append(step.name)
+        self._followers: dict[str, set[str]] = {}
+        self._outputs: tuple[set[str], re.Pattern[str]] | None = None
+
+    def check_input(self, step: StepSpec, template: str, origin: Origin) -> Iterator[str]:
+        if makers := self._makers.get(_canonical(template)):
+            if not any(self._follows(step.name, maker) for maker in makers):
+                yield (
+                    f'{origin}: step "{step.name}" reads an output of "{makers[0]}", but does not '
+                    f'wait for it. Add "after: {makers[0]}".'
+                )
+            return
+        if (missing := self._first_missing(template)) is None:
+            return
+        cause = (
+            f'step "{step.name}" reads "{missing}", which does not exist and is no step\'s output.'
+        )
+        # Earlier work that does not say what it makes may well make this.
+        earlier = [self._steps[on.step] for on in step.after]
+        if self._job.after or not all(other.outputs or other.stdout for other in earlier):
+            yield f"{origin}: {cause}"
+        elif re.search(r"[*?]", missing):
+            raise InputError(cause, "For a pattern, use a parameter with {glob: PATTERN}.", origin)
+        else:
+            mend = 'Check the path, or list it in the "outputs" of the step that makes it.'
+            raise InputError(cause, mend, origin)
+
+    def _follows(self, name: str, maker: str) -> bool:
+        """Whether a step is the maker, or waits for it through any chain of steps."""
+        known = self._followers.setdefault(maker, {maker})
+        seen, pending = {name}, [name]
+        for current in pending:
+            if current in known:
+                known.add(name)
+                return True
+            new = {on.step for on in self._steps[current].after} - seen
+            seen |= new
+            pending += new
+        return False
+
+    def _first_missing(self, template: str) -> str | None:
+        for at, written in enumerate(self._expand(template) if self._count(template) else ()):
+            if at == MAX_CHECKED_PATHS:
+                break
+            if not os.path.exists(os.path.join(self._job.dir, written)) and not self._made(written):
+                return written
+        return None
+
+    def _count(self, template: str) -> int:
+        """How many paths a template gives; 0 if only a run can tell what they are."""
+        names = text.names(template)
+        known = all(name in self._parameters for name in names)
+        return self._parameters.space(names).size if known else 0
+
+    def _expand(self, template: str) -> Iterator[str]:
+        space = self._parameters.space(text.names(template))
+        return (text.fill(template, space.params(position)) for position in range(space.size))
+
+    def _absolute(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self._job.dir, path))
+
+    def _made(self, written: str) -> bool:
+        """Whether this is an output, lies in one, or is a folder that holds one."""
+        self._outputs = self._outputs or self._list_outputs()
+        paths, pattern = self._outputs
+        path = self._absolute(written)
+        return f"{path}/" in paths or any(p in paths or pattern.match(p) for p in _upwards(path))
+
+    def _list_outputs(self) -> tuple[set[str], re.Pattern[str]]:
+        """The outputs, their folders with a final slash, and a pattern for those too many to list."""
+        paths: set[str] = set()
+        globs = []
+        for template in self._makers:
+            if 0 < self._count(template) <= _MAX_LISTED_OUTPUTS - len(paths):
+                paths.update(map(self._absolute, self._expand(template)))
+            else:
+                parts = [escape(p) if isinstance(p, str) else "*" for p in text.parse(template)]
+                globs.append(os.path.normpath(os.path.join(escape(self._job.dir), "".join(parts))))
+        folders = {os.path.dirname(path) for path in (*paths, *globs)}
+        paths.update(f"{above}/" for folder in folders for above in _upwards(folder))
+        return paths, re.compile("|".join(map(translate, globs)) or "(?!)")
+
+
+def _canonical(template: str) -> str:
+    """The same for `./a/$x` and `a/${x}`."""
+    return os.path.normpath("".join(map(spell, text.parse(template))))
+
+
+def _upwards(path: str) -> Iterator[str]:
+    while path.strip("/"):
+        yield path
+        path = os.path.dirname(path)
+
+
+def _shared_logs(step: StepSpec, parameters: Parameters, settings: Layer) -> Iterator[str]:
+    for key, template in (("stdout", step.stdout), ("stderr", step.stderr)):
+        if not template or template.startswith("/dev/") or parameters.of(step).size == 1:
+            continue
+        if not {*step.each, "ROTA_INDEX", "ROTA_TASK"}.intersection(text.names(template)):
+            yield (
+                f'{settings[key].origin}: every task of "{step.name}" writes to the same file. '
+                "Put $ROTA_INDEX or a parameter in its name."
+            )

@@ -1,0 +1,105 @@
+"""A draft and the command line's overrides, resolved into the job that a client submits."""
+
+from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+from rota.model.draft import JobDraft, Layer, Overrides
+from rota.model.errors import InputError, suggest
+from rota.model.job import JobSpec
+from rota.model.space import Parameters
+from rota.model.validate import check_task_count, validate_job
+from rota.planning.environments import Environments
+from rota.planning.layers import settle, step_layers
+from rota.planning.paths import check_paths
+from rota.planning.scope import Scope
+from rota.planning.steps import build_step, listed
+from rota.planning.tables import Tables
+
+
+class Resolved(NamedTuple):
+    job: JobSpec
+    parameters: Parameters
+    warnings: list[str]
+    settings: dict[str, Layer]
+    """For each step, the settings that held, with where each was written."""
+
+
+def resolve(
+    draft: JobDraft, overrides: Overrides, environ: Mapping[str, str], host: str = ""
+) -> Resolved:
+    warnings = list(draft.warnings)
+    settled = {step.name: settle(step_layers(draft, step, overrides)) for step in draft.steps}
+    _check_order(draft, settled)
+    tables = Tables(draft.params, overrides.params)
+    each = {name: tables.each(listed(settings, "each")) for name, settings in settled.items()}
+    constants = tables.constants(swept={name for names in each.values() for name in names})
+    scopes = {name: Scope(name, names, tables, constants) for name, names in each.items()}
+    environments = Environments(environ, warnings)
+    steps = [
+        build_step(step, settled[step.name], scopes[step.name], environments, warnings)
+        for step in draft.steps
+    ]
+    used = {name for scope in scopes.values() for name in (*scope.each, *scope.gathered)}
+    job = JobSpec(
+        dir=draft.dir,
+        steps=steps,
+        tables=tables.used(used),
+        environments=environments.captured,
+        submit_host=host,
+        **{key: found.value for key, found in settle([overrides.job, draft.settings]).items()},
+    )
+    _check_size(job, settled)
+    _check_arrays(job, tables, constants)
+    try:
+        parameters = validate_job(job)
+    except InputError as error:
+        raise error.at(draft.origin) from None
+    warnings += check_paths(job, parameters, settled)
+    return Resolved(job, parameters, list(dict.fromkeys(warnings)), settled)
+
+
+def _check_order(draft: JobDraft, settled: Mapping[str, Layer]) -> None:
+    graph = {
+        name: {dependency.step: origin for dependency, origin in listed(settings, "after")}
+        for name, settings in settled.items()
+    }
+    for name, earlier in graph.items():
+        for other, origin in earlier.items():
+            if other not in graph:
+                known = [step.name for step in draft.steps if step.name != name]
+                raise InputError(
+                    f'step "{name}" runs after "{other}", but no step has that name.',
+                    suggest(other, known, f"The steps are {', '.join(list(graph)[:20])}."),
+                    origin,
+                )
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        shown = cycle if len(cycle) <= 12 else [*cycle[:6], "...", *cycle[-3:]]
+        raise InputError(
+            f"steps wait for each other in a cycle: {' -> '.join(shown)}.",
+            'Remove one of them from an "after".',
+            graph[cycle[0]][cycle[1]],
+        ) from None
+
+
+def _check_size(job: JobSpec, settled: Mapping[str, Layer]) -> None:
+    parameters = Parameters(job.tables)
+    sizes = {step.name: parameters.of(step).size for step in job.steps}
+    try:
+        check_task_count(sum(sizes.values()))
+    except InputError as error:
+        raise error.at(settled[max(sizes, key=sizes.__getitem__)]["each"].origin) from None
+
+
+def _check_arrays(job: JobSpec, tables: Tables, constants: Mapping[str, str]) -> None:
+    if len(job.steps) == 1 and job.steps[0].indexed:
+        for name in tables.names:
+            if name not in constants and name not in job.steps[0].each:
+                raise InputError(
+                    f'an array cannot also sweep over "{name}".',
+                    "Give it one value, or replace the array with --param 'i={range: 1-100}'.",
+                    tables.origin(name),
+                )
