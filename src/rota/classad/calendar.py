@@ -57,7 +57,7 @@ def format_reltime(length: RelTime) -> str:
         text = f"{minutes:02}:{text}"
     if days or hours:
         text = f"{hours:02}:{text}"
-    return "-" * (length.seconds < 0) + (f"{days}+{text}" if days else text)
+    return "-" * (length.seconds <= -1) + (f"{days}+{text}" if days else text)
 
 
 def format_abstime(moment: AbsTime) -> str:

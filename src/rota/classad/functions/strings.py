@@ -34,14 +34,14 @@ def join(separator: Datum, *values: Datum) -> Datum:
         separator, members = "", separator
     elif len(values) == 1 and isinstance(values[0], Items):
         members = values[0]
-    elif not values and separator is UNDEFINED:
-        return UNDEFINED
     glue = "" if separator is UNDEFINED else to_string(separator)
     if isinstance(glue, Special):
         return glue
     found = list(members)
     defined = [member for member in found if member is not UNDEFINED]
-    return UNDEFINED if found and not defined else _joined(glue, defined)
+    if not defined and (found or separator is UNDEFINED):
+        return UNDEFINED
+    return _joined(glue, defined)
 
 
 def _joined(glue: str, values: Iterable[Datum]) -> Datum:
