@@ -1,0 +1,53 @@
+"""Warning a task that its time is nearly up.
+
+The signal kills any process that does not expect it: the shell that waits for the program, the
+`tee` behind it, its workers. So it goes only to processes that have asked for it.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+
+from . import procs
+
+_SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "busybox"})
+
+
+def warn(number: int) -> bool:
+    """Signal the descendants that listen, and tell whether there were any."""
+    sure: list[int] = []
+    unsure: list[int] = []
+    for pid in procs.descendants():
+        status = procs.fields(f"/proc/{pid}/status")
+        caught, blocked = int(status.get("SigCgt", "0"), 16), int(status.get("SigBlk", "0"), 16)
+        if not _is_shell(pid):
+            # A program may block the signal and collect it with signalfd or sigwait.
+            collects = _has(blocked, number) and not _has_all(blocked)
+            if _has(caught, number) or collects or _in_sigwait(pid):
+                sure.append(pid)
+        elif _has(caught, number):
+            # With a trap on EXIT, bash catches every fatal signal, only to clean up and die.
+            (unsure if _has_all(caught) else sure).append(pid)
+    procs.send(sure or unsure, number)
+    return bool(sure or unsure)
+
+
+def _has(mask: int, number: int) -> bool:
+    return bool(mask >> (number - 1) & 1)
+
+
+def _has_all(mask: int) -> bool:
+    """Nobody singles these two out."""
+    return _has(mask, signal.SIGVTALRM) and _has(mask, signal.SIGSYS)
+
+
+def _in_sigwait(pid: int) -> bool:
+    return b"sigtimedwait" in procs.read(f"/proc/{pid}/wchan")
+
+
+def _is_shell(pid: int) -> bool:
+    try:
+        return os.path.basename(os.readlink(f"/proc/{pid}/exe")) in _SHELLS
+    except OSError:
+        return False

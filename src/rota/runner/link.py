@@ -1,0 +1,87 @@
+"""The runner's end of its socket: orders in, notices out."""
+
+from __future__ import annotations
+
+import socket
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from .channel import Channel, line
+from .events import Events
+from .journal import Journal
+from .protocol import Facts, Order
+
+
+class Link:
+    """Holds at most one notice in memory: a slow server's backlog stays in the journal."""
+
+    def __init__(
+        self,
+        listener: socket.socket,
+        events: Events,
+        journal: Journal,
+        obey: Callable[[Order], None],
+    ) -> None:
+        self.server: Channel | None = None
+        self._listener = listener
+        self._events = events
+        self._journal = journal
+        self._obey = obey
+        self._offset = 0
+        self._told: Facts | None = None
+        listener.setblocking(False)
+        events.watch(listener.fileno(), self._accept)
+
+    def tell(self, facts: Facts) -> None:
+        """Send the facts if they are news, and then records, for as long as the socket has room."""
+        server = self.server
+        while server and not server.unsent:
+            if facts is not self._told:
+                self._told = facts
+                self._events.send(server, line(facts))
+            elif self._offset < self._journal.durable and (
+                lines := self._journal.lines(self._offset)
+            ):
+                self._offset += len(lines)
+                records = lines[:-1].replace(b"\n", b",")
+                notice = b'{"type":"records","records":[%b],"offset":%d}\n'
+                self._events.send(server, notice % (records, self._offset))
+            else:
+                break
+
+    def _accept(self) -> None:
+        try:
+            channel = Channel(self._listener.accept()[0])
+        except OSError:
+            return
+        self._events.watch(channel.fd, partial(self._receive, channel))
+
+    def _receive(self, channel: Channel) -> None:
+        if channel.unsent:
+            self._events.send(channel)
+        for order in channel.receive():
+            try:
+                self._handle(channel, order)
+            except (KeyError, TypeError, AttributeError) as error:
+                print(f"Ignored a malformed order: {error!r}", file=sys.stderr)
+        if channel.ended:
+            self._hang_up(channel)
+
+    def _handle(self, channel: Channel, order: Any) -> None:
+        if order["type"] == "hello":
+            self._offset = max(order["offset"], self._journal.first)
+            if self.server and self.server is not channel:
+                self._hang_up(self.server)
+            self.server, self._told = channel, None
+        if channel is self.server:
+            if order["type"] == "committed":
+                self._offset = max(self._offset, min(order["offset"], self._journal.durable))
+            self._obey(order)
+
+    def _hang_up(self, channel: Channel) -> None:
+        self._events.forget(channel.fd)
+        channel.socket.close()
+        if channel is self.server:
+            self.server = None

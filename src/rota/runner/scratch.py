@@ -1,0 +1,48 @@
+"""Scratch folders: private, empty at the start of an attempt, and gone after it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+
+
+def temp_dir() -> str:
+    named = os.environ.get("TMPDIR", "")
+    usable = os.path.isdir(named) and os.access(named, os.W_OK | os.X_OK)
+    return os.path.abspath(named) if usable else "/tmp"
+
+
+def remove(path: str) -> None:
+    """Remove a file or a tree, read-only parts included. Links are never followed."""
+    try:
+        os.rmdir(path)
+    except FileNotFoundError:
+        pass
+    except NotADirectoryError:
+        with suppress(OSError):
+            os.unlink(path)
+    except OSError:
+        with suppress(RecursionError):
+            shutil.rmtree(path, ignore_errors=True)
+            if os.path.lexists(path):
+                _unlock(path)
+                shutil.rmtree(path, ignore_errors=True)
+
+
+def sweep(temp: str, prefix: str) -> None:
+    """Remove what a dead slot or runner left."""
+    with suppress(OSError):
+        for name in os.listdir(temp):
+            with suppress(OSError):
+                if name.startswith(prefix) and os.lstat(f"{temp}/{name}").st_uid == os.geteuid():
+                    remove(f"{temp}/{name}")
+
+
+def _unlock(path: str) -> None:
+    with suppress(OSError):
+        if stat.S_ISDIR(os.lstat(path).st_mode):
+            os.chmod(path, 0o700)
+            for name in os.listdir(path):
+                _unlock(f"{path}/{name}")

@@ -1,0 +1,160 @@
+"""What an attempt needs around its process: files, folders and variables."""
+
+from __future__ import annotations
+
+import errno
+import os
+from contextlib import suppress
+
+from . import activation, program, scratch
+from .layout import MARKER, Identity
+from .logs import Log
+from .program import LaunchError
+from .protocol import Launch, Text
+
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_STREAMS = {"stdout": ".out", "stderr": ".err"}
+
+
+class NoRoomError(Exception):
+    """A disk of rota's is full. That is not the task's fault, and waiting may do."""
+
+
+class Workspace:
+    def __init__(self, launch: Launch, identity: Identity) -> None:
+        self.name = identity.prefix(os.getpid()) + os.urandom(4).hex()
+        self.logs: dict[str, Log] = {}
+        self._launch = launch
+        self._identity = identity
+        self._scratch = f"{identity.temp}/{self.name}"
+        self._variables = {"ROTA_SCRATCH": self._scratch}
+        self._made: list[str] = []
+        self._fds: list[int] = []
+        self._report: int | None = None
+        self._command = self._file = ""
+
+    def make_room(self) -> None:
+        """Create rota's own files. After NoRoomError it may be called again."""
+        launch = self._launch
+        try:
+            for stream, suffix in _STREAMS.items():
+                if stream not in launch:
+                    path = f"{self._identity.logs}/{launch['log']}{suffix}"
+                    self.logs[stream] = Log(path, launch.get("output_limit_mib"))
+            if log := self.logs.get("stdout") or self.logs.get("stderr"):
+                log.require_room()
+            os.mkdir(self._scratch, 0o700)
+            self._made.append(self._scratch)
+            if "inputs" in launch:
+                self._variables["ROTA_INPUTS"] = f"{self._scratch}.inputs"
+                with open(self._beside_scratch("inputs"), "wb", closefd=False) as file:
+                    file.writelines(os.fsencode(f"{name}\n") for name in launch["inputs"])
+            if activation.needs_shell(launch):
+                self._report = self._beside_scratch("activation")
+                os.write(self._report, b"\n")  # Takes a block now, while waiting is possible.
+        except OSError as error:
+            self.close()
+            where = os.path.dirname(error.filename or self._scratch)
+            kind = NoRoomError if error.errno in (errno.ENOSPC, errno.EDQUOT) else LaunchError
+            raise kind(f"Cannot write to {where}: {error.strerror}.") from None
+
+    def spawn(self, captured: dict[str, str], gpus: list[str]) -> int:
+        launch = self._launch
+        try:
+            os.chdir(launch["dir"])
+        except FileNotFoundError:
+            raise LaunchError(f'No such directory: "{launch["dir"]}".') from None
+        except OSError as error:
+            raise LaunchError(f'Cannot enter "{launch["dir"]}": {error.strerror}.') from None
+        env = self._environment(captured, gpus)
+        argv = [self._fill(argument) for argument in launch["argv"]]
+        self._command = argv[0]
+        if self._report is None:
+            self._file = file = program.find(argv[0], env["PATH"])
+        else:
+            argv = activation.wrap(launch, argv)
+            file = program.find(argv[0], f"{DEFAULT_PATH}:{env['PATH']}")
+        for output in launch.get("outputs", ()):
+            _make_parent(output)
+        fds = [self._open(launch["stdin"], "stdin", os.O_RDONLY) if "stdin" in launch else 0]
+        fds += [self._output("stdout", launch.get("stdout"))]
+        fds += [self._output("stderr", launch.get("stderr"))]
+        return program.spawn(file, argv, env, fds if self._report is None else [*fds, self._report])
+
+    def launch_failure(self, exit_code: int | None) -> str | None:
+        """Why the command never ran, although a process was started for it."""
+        if self._report is not None:
+            size = os.fstat(self._report).st_size
+            report = os.pread(self._report, 2**16, max(size - 2**16, 0))
+            if failure := activation.failure(self._launch, self._command, report):
+                return failure
+        # Behind `#!/usr/bin/env`, a carriage return is noticed only by `env`.
+        if exit_code in (126, 127) and os.path.isfile(file := self._file or self._command):
+            return program.flaw(file) if self._file or "/" in file else None
+        return None
+
+    def close(self) -> None:
+        while self.logs:
+            self.logs.popitem()[1].close()
+        while self._fds:
+            with suppress(OSError):
+                os.close(self._fds.pop())
+        os.chdir("/")
+        while self._made:
+            scratch.remove(self._made.pop())
+
+    def _environment(self, captured: dict[str, str], gpus: list[str]) -> dict[str, str]:
+        launch = self._launch
+        env = captured.copy()
+        env.pop("ROTA_INPUTS", None)  # The submitter may itself have been a task.
+        for name, value in launch["env"].items():
+            env[name] = self._fill(value)
+        env.update(self._variables)
+        env[MARKER] = self._identity.token
+        env["PWD"] = launch["dir"]
+        env["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+        if gpus:
+            # nvidia-smi counts devices in this order, and CUDA by default does not.
+            env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+        env.setdefault("OMP_NUM_THREADS", str(launch["cpus"]))
+        if venv := launch.get("venv"):
+            activation.enter_venv(venv, env)
+        return env
+
+    def _fill(self, text: Text) -> str:
+        if isinstance(text, str):
+            return text
+        return "".join(self._variables.get(x, "") if at % 2 else x for at, x in enumerate(text))
+
+    def _beside_scratch(self, suffix: str) -> int:
+        path = f"{self._scratch}.{suffix}"
+        self._fds.append(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600))
+        self._made.append(path)
+        return self._fds[-1]
+
+    def _output(self, stream: str, path: str | None) -> int:
+        if path is None:
+            return self.logs[stream].fd
+        _make_parent(path)
+        # Both streams append, so they can share a file under any two names.
+        return self._open(path, stream, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
+
+    def _open(self, path: str, stream: str, flags: int) -> int:
+        try:
+            # Opening a named pipe must not hang the slot.
+            fd = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
+        except OSError as error:
+            raise LaunchError(f'Cannot open "{path}" as {stream}: {error.strerror}.') from None
+        self._fds.append(fd)
+        if os.path.isdir(path):
+            raise LaunchError(f'Cannot open "{path}" as {stream}: it is a directory.')
+        os.set_blocking(fd, True)
+        return fd
+
+
+def _make_parent(path: str) -> None:
+    folder = os.path.dirname(path.rstrip("/"))
+    try:
+        os.makedirs(folder or ".", exist_ok=True)
+    except OSError as error:
+        raise LaunchError(f'Cannot create the folder "{folder}": {error.strerror}.') from None
