@@ -75,6 +75,15 @@ def not_utf8(word: str) -> InputError:
     )
 
 
+def lookalike(text: str, line: int) -> str | None:
+    """A mend, if this line or the one before has a character that word processors slip in."""
+    from unicodedata import name
+
+    near = "".join(text.split("\n")[max(line - 2, 0) : line])
+    found = re.search("[\xa0\u2002-\u200b\u2018\u2019\u201c\u201d\u202f\u3000]", near)
+    return found and f"Retype the {name(found[0]).lower()} near here as a plain space or quote."
+
+
 def decode(data: bytes, file: str) -> str:
     if data.startswith(_WORKBOOKS):
         raise InputError(

@@ -3,6 +3,7 @@
 import re
 import tomllib
 
+from rota.formats.files import lookalike
 from rota.formats.nodes import Node
 from rota.model.errors import InputError, Origin
 
@@ -32,7 +33,8 @@ def read_toml(text: str, file: str) -> Node:
             f"this is not valid TOML: {cause[:1].lower()}{cause[1:]}.",
             "Give each key and table once."
             if twice
-            else 'Write key = value, with text in straight quotes, like mem = "32G".',
+            else lookalike(text, line)
+            or 'Write key = value, with text in straight quotes, like mem = "32G".',
             Origin(file, line),
         ) from None
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from rota.formats.files import lookalike
 from rota.formats.nodes import Node
 from rota.model.errors import InputError, Origin
 
@@ -80,9 +81,7 @@ class _Tree:
         elif isinstance(event, yaml.CollectionStartEvent):
             node = Node({} if isinstance(event, yaml.MappingStartEvent) else [], self._start(event))
             if len(self._open) == MAX_DEPTH:
-                raise node.error(
-                    f"values are nested deeper than the limit of {MAX_DEPTH}.", "Flatten them."
-                )
+                raise _too_deep(node.origin)
             self._open.append(_Open(node, event.anchor))
         elif isinstance(event, yaml.CollectionEndEvent):
             ended = self._open.pop()
@@ -160,12 +159,19 @@ def _merge(node: Node, sources: list[Node]) -> Node:
     return node
 
 
+def _too_deep(origin: Origin) -> InputError:
+    cause = f"values are nested deeper than the limit of {MAX_DEPTH}."
+    return InputError(cause, "Flatten them.", origin)
+
+
 def _explain(error: yaml.MarkedYAMLError, text: str, tree: _Tree) -> InputError:
     problem, context = error.problem or "", error.context or ""
     # An unclosed quote or bracket is noticed far from where it was opened.
     opened = "quoted scalar" in context or "simple key" in context or "flow" in context
     here = error.problem_mark.line if error.problem_mark else 0
     start = error.context_mark.line if opened and error.context_mark else here
+    if "nesting depth" in problem:  # libyaml looks ahead, and may reach its own limit first.
+        return _too_deep(tree.origin(here))
     lines = re.split("[\n\x85\u2028\u2029]", text)
     line = lines[min(here, len(lines) - 1)]
     column = error.problem_mark.column if error.problem_mark else 0
@@ -177,7 +183,7 @@ def _explain(error: yaml.MarkedYAMLError, text: str, tree: _Tree) -> InputError:
         )
     return InputError(
         f"this is not valid YAML: {problem}{f' ({context})' if context else ''}.",
-        _mend(f"{problem} {context}", line),
+        lookalike(text, here + 1) or _mend(f"{problem} {context}", line),
         tree.origin(min(start, len(text.rstrip("\n").split("\n")) - 1)),
     )
 

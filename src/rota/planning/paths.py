@@ -114,7 +114,7 @@ class _Files:
         return f"{path}/" in paths or any(p in paths or pattern.match(p) for p in _upwards(path))
 
     def _list_outputs(self) -> tuple[set[str], re.Pattern[str]]:
-        """The outputs, their folders with a final slash, and a pattern for those too many to list."""
+        """The outputs, their folders with a final slash, and a pattern for the unlisted rest."""
         paths: set[str] = set()
         globs = []
         for template in self._makers:

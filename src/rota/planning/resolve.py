@@ -28,10 +28,10 @@ class Resolved(NamedTuple):
 def resolve(
     draft: JobDraft, overrides: Overrides, environ: Mapping[str, str], host: str = ""
 ) -> Resolved:
-    warnings = list(draft.warnings)
     settled = {step.name: settle(step_layers(draft, step, overrides)) for step in draft.steps}
     _check_order(draft, settled)
     tables = Tables(draft.params, overrides.params)
+    warnings = [*draft.warnings, *tables.warnings]
     each = {name: tables.each(listed(settings, "each")) for name, settings in settled.items()}
     constants = tables.constants(swept={name for names in each.values() for name in names})
     scopes = {name: Scope(name, names, tables, constants) for name, names in each.items()}

@@ -1,6 +1,6 @@
 """A job's parameters: read, replaced from the command line, and looked up by name."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from rota.model.draft import Declaration, Setting
 from rota.model.errors import InputError, Origin, suggest
@@ -11,6 +11,7 @@ from rota.model.validate import check_parameter_name
 
 class Tables:
     def __init__(self, declared: Mapping[str, Declaration], given: Mapping[str, Declaration]):
+        self.warnings: list[str] = []
         self._tables: dict[str, Table] = {}
         self._origins: dict[str, Origin] = {}
         self._owner: dict[str, str] = {}
@@ -95,6 +96,7 @@ class Tables:
         table = declaration.read()
         if declaration.linked:
             table = self._usable(key, table, declaration.origin)
+            self.warnings += [f"{declaration.origin}: {doubt}" for doubt in _doubts(key, table)]
         else:
             self._by_row.add(key)
         for name in (key, *table.names):
@@ -148,6 +150,15 @@ class Tables:
         rows = [at for at, value in enumerate(column) if value in wanted]
         columns = [[column[at] for at in rows] for column in table.columns]
         self._tables[key] = Table(names=table.names, columns=columns)
+
+
+def _doubts(key: str, table: Table) -> Iterator[str]:
+    """Rows that spreadsheets often have, and that were hardly meant to become tasks."""
+    name, first = table.names[0], table.columns[0]
+    if first[-1].lower().rstrip(":") in ("total", "totals", "grand total", "sum"):
+        yield f'the last row of "{key}", "{first[-1]}", is read as a row like the others.'
+    if "" in first:
+        yield f'row {first.index("") + 1} below the header of "{key}" has an empty "{name}".'
 
 
 def _distinct(table: Table, names: list[str]) -> dict[tuple[str, ...], None]:
