@@ -114,7 +114,7 @@ def test_the_ads_are_spelled_as_modules_search_for_them(site):
         'Iwd = "/data"',
         "Requirements = true",
         "RequestCpus = 1",
-        "RequestGpus = 0",
+        "RequestGPUs = 0",
         "JobPrio = 0",
         'TARGET = "Test"',
         "ExitCode = 137",

@@ -28,7 +28,7 @@ _NUMBERS: dict[str, tuple[str, Callable[[Any], float]]] = {
     "RequestCpus": ("cpus", settings.whole(1)),
     "RequestMemory": ("mem_mib", settings.size),
     "RequestDisk": ("disk_mib", lambda kib: settings.size(settings.amount(kib) / 1024)),
-    "RequestGpus": ("gpus", settings.amount),
+    "RequestGPUs": ("gpus", settings.amount),
     "JobPrio": ("priority", settings.whole(-(2**31) + 1)),
 }
 _EXPRESSIONS = {"Requirements": "requires", "Rank": "rank"}
@@ -106,7 +106,7 @@ def _job_ad(task: TaskFacts, retry_count: int) -> Ad:
         "RequestCpus": request.cpus,
         "RequestMemory": request.mem_mib,
         "RequestDisk": request.disk_mib and request.disk_mib * 1024,
-        "RequestGpus": request.gpus if request.gpus % 1 else int(request.gpus),
+        "RequestGPUs": request.gpus if request.gpus % 1 else int(request.gpus),
         "JobPrio": task.priority,
     }
     others = {
@@ -118,7 +118,7 @@ def _job_ad(task: TaskFacts, retry_count: int) -> Ad:
 
 
 def _machine_ad(machine: MachineFacts) -> Ad:
-    ad = Ad.of({"Machine": machine.name, "SlotID": None}).updated(classad.parse_ad(machine.ad))
+    ad = Ad.of({"Machine": machine.name, "SlotID": None}).updated(native.parsed_ad(machine.ad))
     return ad.updated({"SlotID": machine.slot})
 
 

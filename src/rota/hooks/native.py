@@ -5,6 +5,7 @@ import posixpath
 import reprlib
 import time
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 
@@ -145,9 +146,15 @@ def absolute_paths(facts: TaskFacts, edits: Edits) -> dict[str, Any]:
     }
 
 
+@lru_cache(maxsize=64)
+def parsed_ad(text: str) -> classad.Ad:
+    """The same few ads come with question after question."""
+    return classad.parse_ad(text)
+
+
 def job_ad(facts: TaskFacts) -> classad.Ad:
     amended = {name: classad.parse(written) for name, written in facts.attributes.items()}
-    return classad.parse_ad(facts.ad).updated(amended)
+    return parsed_ad(facts.ad).updated(amended)
 
 
 def _edits(function: Function, work: Work, *others: object) -> Edits:
@@ -225,7 +232,7 @@ def _machine(facts: MachineFacts) -> Machine:
         provider=facts.provider,
         slot=facts.slot,
         gpus=tuple(facts.gpus),
-        attributes=MappingProxyType(_plain_values(classad.parse_ad(facts.ad))),
+        attributes=MappingProxyType(_plain_values(parsed_ad(facts.ad))),
     )
 
 
