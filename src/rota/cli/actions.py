@@ -30,7 +30,7 @@ def action_arguments(command: Command) -> Command:
 def act(verb: Verb, action: Action, everything: bool, as_json: bool) -> None:
     if is_empty(action.selection) and not everything:
         raise InputError(
-            f"Say what to {verb}.",
+            f"say what to {verb}.",
             "Give an id (12, 12/map, last), a name, --state, --where or --all.",
         )
     if everything and action.selection.ids:
@@ -64,7 +64,7 @@ Examples:
 def cancel(selection: Selection, everything: bool, as_json: bool) -> None:
     """Cancel jobs, steps or tasks.
 
-    A running task gets SIGTERM, and SIGKILL after its grace period. "rota wait" returns once it
+    A running task gets SIGTERM, and SIGKILL after its grace period. `rota wait` returns once it
     has gone.
     """
     act(Verb.CANCEL, Action(selection=selection), everything, as_json)

@@ -25,7 +25,7 @@ def print_status(ids: Sequence[str], states: Sequence[JobState], limit: int | No
         print()
         print_steps(steps)
     if more:
-        note('Older jobs are left out; "rota status --all" lists them.')
+        note("Older jobs are left out; `rota status --all` lists them.")
 
 
 def _nothing(states: Sequence[JobState], limit: int | None) -> str:

@@ -53,7 +53,7 @@ def logs(selection: Selection, follow: bool, stderr: bool, attempt: int | None) 
     several = len(first) > 1
     if not several and not follow and attempt and attempt > len(first[0].attempts):
         had = plural(len(first[0].attempts), "attempt")
-        raise NotFoundError(f"Task {first[0].id} has no attempt {attempt}: it has had {had}.")
+        raise NotFoundError(f"task {first[0].id} has no attempt {attempt}: it has had {had}.")
 
     started = printed = False
     for task in chain(first, tasks):
@@ -65,7 +65,7 @@ def logs(selection: Selection, follow: bool, stderr: bool, attempt: int | None) 
             printed = True
         started |= bool(task.attempts)
     if not (started or follow):
-        note(f'Nothing has started, so there is no output. Try "rota why {first[0].id}".')
+        note(f"Nothing has started, so there is no output. Try `rota why {first[0].id}`.")
     elif not printed and sys.stdout.isatty():
         note(f"Nothing was written to {stream}." + ("" if stderr else " Try --stderr."))
 

@@ -7,6 +7,7 @@ from importlib import import_module
 
 import click
 
+from rota import __version__
 from rota.cli.output import print_error
 from rota.model.errors import InputError, RotaError, suggest
 
@@ -65,8 +66,8 @@ class _Commands(click.Group):
         if ctx.resilient_parsing:
             return None
         if cmd_name in _NOT_BUILT:
-            raise InputError(f'"rota {cmd_name}" is not built yet.')
-        mend = suggest(cmd_name, _COMMANDS, '"rota --help" lists the commands.')
+            raise InputError(f"`rota {cmd_name}` is not built yet.")
+        mend = suggest(cmd_name, _COMMANDS, "`rota --help` lists the commands.")
         raise InputError(f'"{cmd_name}" is not a rota command.', mend)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -98,9 +99,9 @@ Examples:
   rota submit pipeline.yaml         queue a job and return
   rota why last                     why it waits, or why it failed
 
-"rota COMMAND --help" has more.""",
+`rota COMMAND --help` has more.""",
 )
-@click.version_option(package_name="rota", message="%(prog)s %(version)s")
+@click.version_option(__version__, message="%(prog)s %(version)s")
 def rota() -> None:
     """One fair queue for all of a lab's machines and clusters."""
 

@@ -37,8 +37,8 @@ def providers(names: Sequence[str], as_ad: bool, as_json: bool) -> None:
     known = {provider.name: provider for provider in Client().providers()}
     for name in names:
         if name not in known:
-            mend = suggest(name, known, '"rota providers" lists them.')
-            raise NotFoundError(f'No provider is named "{name}".', mend)
+            mend = suggest(name, known, "`rota providers` lists them.")
+            raise NotFoundError(f'no provider is named "{name}".', mend)
     chosen = [known[name] for name in names or known]
     if as_json:
         print_json(chosen)

@@ -18,7 +18,10 @@ Examples:
 @action_arguments
 @change_options
 def retry(selection: Selection, changes: Changes, everything: bool, as_json: bool) -> None:
-    """Run again what failed or was cancelled, and what it blocked. What succeeded is kept."""
+    """Run again what failed, and what it blocked. What succeeded is kept.
+
+    Cancelled tasks run again if nothing failed, or with --state cancelled.
+    """
     act(Verb.RETRY, Action(selection=selection, changes=changes), everything, as_json)
 
 
@@ -35,6 +38,6 @@ def edit(selection: Selection, changes: Changes, everything: bool, as_json: bool
     """Change the requests, priority or -j of work that has not started."""
     if changes == Changes():
         raise InputError(
-            "Say what to change.", 'For example --mem 8G; "rota edit --help" lists the options.'
+            "say what to change.", "For example --mem 8G; `rota edit --help` lists the options."
         )
     act(Verb.EDIT, Action(selection=selection, changes=changes), everything, as_json)

@@ -95,7 +95,7 @@ def _first_interrupt_deferred() -> Iterator[list[int]]:
 def _leaving(client: Client, job: Selection) -> Iterator[None]:
     """Cancel the job. If the user will not wait for its end, say how things stand."""
     number = job.ids[0]
-    standing = f'Job {number} may not have been cancelled. "rota cancel {number}" makes sure.'
+    standing = f"Job {number} may not have been cancelled. `rota cancel {number}` makes sure."
     try:
         client.act(Verb.CANCEL, Action(selection=job))
         standing = f"Job {number} is cancelled; its tasks are still ending."

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from contextlib import suppress
 
 import click
 
@@ -67,7 +68,12 @@ def stop(cancel: bool, as_json: bool) -> None:
     client = _client()
     view = _look(client)
     connection = client.connection
-    if cancel and not view.running and connection.is_own and _has_history(connection.home):
+    if (
+        cancel
+        and not view.running
+        and connection.is_own
+        and os.path.exists(connection.home.database)
+    ):
         # Tasks outlive their server, and only a server can cancel them.
         launch.start(connection.home, exit_when_idle=True)
         view = client.server()
@@ -81,25 +87,14 @@ def stop(cancel: bool, as_json: bool) -> None:
         note("No server is running.")
 
 
-def _has_history(home: Home) -> bool:
-    return os.path.exists(home.database)
-
-
 def _stop(client: Client, view: ServerView, cancel: bool) -> None:
-    home = client.connection.home._replace(dir=view.home or client.connection.home.dir)
-    launch.mark_stopped(home)
-    try:
+    with suppress(NoServerError):  # It may go before its answer arrives.
         client.stop_server(cancel=cancel)
-    except NoServerError:
-        pass  # It went before its answer arrived.
-    except UnavailableError:
-        launch.clear_stopped(home)
-        raise
     deadline = time.monotonic() + _STOP_WAIT_S
     while view.pid is not None and _is_alive(view.pid):
         if time.monotonic() > deadline:
             raise UnavailableError(
-                f"The server (pid {view.pid}) has not stopped.", f"Its log is {home.server_log}."
+                f"the server (pid {view.pid}) has not stopped.", f"See server.log in {view.home}."
             )
         time.sleep(0.01)
 
@@ -155,7 +150,6 @@ def run(detach: bool, exit_when_idle: bool) -> None:
 
     from rota.api.serve import AlreadyRunningError, serve
 
-    launch.clear_stopped(home)
     try:
         serve(home, config, exit_when_idle=exit_when_idle)
     except AlreadyRunningError as error:

@@ -71,7 +71,7 @@ def allocs(selection: Selection, limit: int | None, as_json: bool) -> None:
     if as_json:
         print_json_list(found)
     elif (first := next(found, None)) is None:
-        note('There are no allocations: no such task has started. "rota why" says why.')
+        note("There are no allocations: no such task has started. `rota why` says why.")
     else:
         print_table(
             ("ALLOCATION", "STATE", "PROVIDER", "CPUS", "MEM", "GPUS", "TIME", "TASKS"),

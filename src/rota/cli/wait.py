@@ -60,7 +60,7 @@ def wait(selection: Selection, timeout: str | None, quiet: bool, as_json: bool) 
     if as_json:
         print_json(progress)
     if not progress.done:
-        raise DeadlineError(f"The time ran out, with {wording.tally(progress.counts)}.")
+        raise DeadlineError(f"the time ran out, with {wording.tally(progress.counts)}.")
     if not quiet:
         summarise(client, selection, progress)
     if progress.jobs and not progress.succeeded:

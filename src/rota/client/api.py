@@ -1,6 +1,7 @@
 """The server's routes as typed calls."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, TypeVar
 
@@ -11,7 +12,6 @@ from rota.client.jobs import encoded_jobs
 from rota.client.wire import Query
 from rota.model import views
 from rota.model.errors import InputError, UnavailableError
-from rota.model.ids import parse_allocation, parse_reference
 from rota.model.job import JobSpec
 from rota.model.limits import MAX_SUBMISSION_BYTES
 from rota.model.requests import Action, Selection, StopRequest, Submission, Verb
@@ -85,16 +85,19 @@ class Client:
 
     def pin(self, selection: Selection) -> Selection:
         """The same selection, with numbers in place of `last` and names, whose meaning can move."""
-        ids = []
-        for text in selection.ids:
-            job = parse_reference(text).job
-            if isinstance(job, int) or parse_allocation(text) is not None:
-                ids.append(text)
-            else:
-                numbers = [found.id for found in self.jobs([job])]
-                # An id is never dropped: with none, a selection means every job.
-                ids += [f"{number}{text.removeprefix(job)}" for number in numbers] or [text]
+        ids = [pinned for text in selection.ids for pinned in self._pin(text)]
         return msgspec.structs.replace(selection, ids=ids)
+
+    def _pin(self, text: str) -> list[str]:
+        name = re.split("[/:]", text)[0]
+        if re.fullmatch("a?[0-9]+|[0-9]+_[0-9]+", name):
+            return [text]
+        # A name may itself hold a slash or a colon.
+        pinned = [
+            str(job.id) + ("" if job.name == text else text.removeprefix(name))
+            for job in self.jobs([text])
+        ]
+        return pinned or [text]  # Never dropped: a selection with no ids means every job.
 
     def _pages(
         self, kind: type[list[T]], path: str, selection: Selection, limit: int | None
@@ -118,7 +121,7 @@ class Client:
             raise InputError(f"{near!a} is not valid UTF-8.") from None
         if len(body) > MAX_SUBMISSION_BYTES:
             raise InputError(
-                f"The job takes more than the limit of {MAX_SUBMISSION_BYTES // 2**20} MiB.",
+                f"the job takes more than the limit of {MAX_SUBMISSION_BYTES // 2**20} MiB.",
                 "Split it into several jobs.",
             )
         return _decode(kind, self.connection.send(path, body=body))
@@ -129,8 +132,8 @@ def _decode(kind: type[T], body: bytes) -> T:
         return msgspec.json.decode(body, type=kind)
     except msgspec.DecodeError as error:
         raise UnavailableError(
-            f"The server's answer makes no sense to this version of rota: {error}.",
-            'After an upgrade, "rota server stop" lets the new version take over.',
+            f"the server's answer makes no sense to this version of rota: {error}.",
+            "After an upgrade, `rota server stop` lets the new version take over.",
         ) from None
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from rota.client import wire
-from rota.model.errors import InputError, NotFoundError, RotaError, UnavailableError
+from rota.model.errors import InputError, NotFoundError, Origin, RotaError, UnavailableError
 from rota.model.home import Home
 
 _TRIES = 6
@@ -69,11 +69,11 @@ class Connection:
                     # A crash that is mended at once is not worth a word.
                     if setback.cause != told and (self._saw_stop or outages >= _TRIES):
                         told = setback.cause
-                        self._on_outage(f"{told} Waiting for it to return.")
+                        self._on_outage(f"{told[:1].upper()}{told[1:]} Waiting for it to return.")
                 elif (failures := failures + 1) >= _TRIES:
                     raise
                 if time.monotonic() > self.deadline:
-                    raise DeadlineError(f"The time ran out. {setback.cause}") from None
+                    raise DeadlineError(f"the time ran out: {setback.cause}") from None
             time.sleep(0.01 * 2 ** min(failures + outages, _TRIES - 1))
 
     def _try(self, resource: str, body: bytes | None) -> bytes:
@@ -85,12 +85,12 @@ class Connection:
                 self._start()
                 reply = wire.exchange(self.socket, resource, body, timeout_s)
         except ConnectionError:
-            raise _OutageError("The server went away.", self._see_log()) from None
+            raise _OutageError("the server went away.", self._see_log()) from None
         except TimeoutError:
             kind = _OutageError if self._patient else UnavailableError
-            raise kind("The server does not answer.", self._see_log()) from None
+            raise kind("the server does not answer.", self._see_log()) from None
         except OSError as error:
-            cause = f"Cannot reach the server at {self.socket}: {error.strerror or error}."
+            cause = f"cannot reach the server at {self.socket}: {error.strerror or error}."
             raise UnavailableError(cause) from None
         if reply.status >= 300:
             raise self._refusal(reply)
@@ -104,22 +104,22 @@ class Connection:
     def _start(self) -> None:
         if not self._may_start:
             if self._patient:
-                raise _OutageError(f"The server at {self.socket} went away.")
+                raise _OutageError(f"the server at {self.socket} went away.")
             mend = "" if self.is_own else "Start it, or unset ROTA_SERVER to use your own."
-            raise NoServerError(f"No server is running at {self.socket}.", mend)
+            raise NoServerError(f"no server is running at {self.socket}.", mend)
+        # Once seen, a stop is remembered: its mark goes while the next server is still starting.
+        self._saw_stop |= self._answered and os.path.exists(self.home.stopped)
+        if self._saw_stop:
+            raise _OutageError("the server was stopped.", "`rota server start` starts it.")
         from rota.client import launch
 
-        # Once seen, a stop is remembered: its mark goes while the next server is still starting.
-        self._saw_stop |= self._answered and launch.was_stopped(self.home)
-        if self._saw_stop:
-            raise _OutageError("The server was stopped.", '"rota server start" starts it.')
         try:
             launch.start(self.home, exit_when_idle=True)
         except InputError as error:
             if not self._answered:
                 raise
             # Status 2 would claim that nothing had been submitted.
-            raise UnavailableError(f"The server cannot start again: {error}") from None
+            raise UnavailableError(f"the server cannot start again: {error}") from None
 
     def _refusal(self, reply: wire.Reply) -> RotaError:
         import msgspec
@@ -129,7 +129,7 @@ class Connection:
         try:
             view = msgspec.json.decode(reply.body, type=ErrorView)
         except msgspec.DecodeError:
-            view = ErrorView(cause=f"The server answered with HTTP status {reply.status}.")
+            view = ErrorView(cause=f"the server answered with HTTP status {reply.status}.")
         if reply.status == _UNAVAILABLE:
             return _OutageError(view.cause, view.mend)
         if reply.status >= 500:
@@ -147,7 +147,8 @@ def _named_socket() -> str | None:
         return None
     if "://" in named:
         raise InputError(
-            f"ROTA_SERVER: reaching a server by {named.partition('://')[0]}:// is not built yet.",
+            f"reaching a server by {named.partition('://')[0]}:// is not built yet.",
             "Give the path of a server's socket, or unset it.",
+            Origin("ROTA_SERVER"),
         )
     return os.path.abspath(os.path.expanduser(named))

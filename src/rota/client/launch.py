@@ -1,11 +1,10 @@
-"""Starting a home's server in the background, once, and knowing when it was stopped on purpose."""
+"""Starting a home's server in the background: once, however many commands race to."""
 
 import fcntl
 import os
 import subprocess
 import sys
 import time
-from contextlib import suppress
 
 from rota.client.wire import listening
 from rota.model.errors import InputError, RotaError, UnavailableError
@@ -35,7 +34,7 @@ def start(home: Home, *, exit_when_idle: bool) -> bool:
                 time.sleep(0.2)
     except OSError as error:
         raise UnavailableError(
-            f"Cannot start a server in {home.dir}: {error.strerror}.",
+            f"cannot start a server in {home.dir}: {error.strerror}.",
             "Set ROTA_HOME to a folder that you can write to.",
         ) from None
     return False
@@ -98,24 +97,5 @@ def _start_up_error(home: Home, status: int, said: str) -> RotaError:
         return kind(message.rstrip())
     last_line = said.rstrip().rpartition("\n")[2]
     return UnavailableError(
-        f"The server could not start. {last_line}".rstrip(), f"Its log is {home.server_log}."
+        f"the server could not start. {last_line}".rstrip(), f"Its log is {home.server_log}."
     )
-
-
-def _stop_mark(home: Home) -> str:
-    return f"{home.dir}/run/stopped"
-
-
-def was_stopped(home: Home) -> bool:
-    return os.path.exists(_stop_mark(home))
-
-
-def mark_stopped(home: Home) -> None:
-    """Ask commands that are waiting not to start the server again."""
-    with suppress(OSError):  # A full disk must not keep a server from being stopped.
-        os.close(os.open(_stop_mark(home), os.O_WRONLY | os.O_CREAT, 0o600))
-
-
-def clear_stopped(home: Home) -> None:
-    with suppress(OSError):
-        os.unlink(_stop_mark(home))

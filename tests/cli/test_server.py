@@ -1,0 +1,108 @@
+import os
+import signal
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from tests.support.rota import Rota
+from tests.support.waiting import alive, until
+
+
+def test_status_and_stop_never_start_a_server(rota):
+    assert rota.json("server", "status")["running"] is False
+    assert "No server is running" in rota("server", "status").stdout
+    assert "No server is running" in rota("server", "stop").stderr
+    assert rota.processes() == []
+
+
+def test_stop_returns_once_the_process_has_gone(rota):
+    pid = rota.json("server", "start")["pid"]
+    assert rota("server", "start").stdout == f"Already running (pid {pid}).\n"
+    rota("server", "stop")
+    assert not alive(pid)
+    assert rota.server_pid() is None
+
+
+def test_twenty_racing_commands_start_one_server(rota):
+    racers = [rota.popen("submit", "--hold", "--", "true") for _ in range(20)]
+    answers = [racer.communicate() for racer in racers]
+    assert sorted(int(out) for out, _ in answers) == list(range(1, 21))
+    assert {err for _, err in answers} == {""}
+    assert "error" not in rota.server_log()
+
+
+def test_the_server_keeps_nothing_of_the_command_that_started_it(rota):
+    reading, writing = os.pipe()
+    rota("status", pass_fds=[writing], env={"ROTA_HOME": "../home"})
+    os.close(writing)
+    with open(reading) as pipe:
+        assert pipe.read() == ""
+    pid = rota.server_pid()
+    assert os.getsid(pid) == pid
+    links = [os.readlink(f"/proc/{pid}/{name}") for name in ("cwd", "fd/0", "fd/1", "fd/2")]
+    assert links == ["/", os.devnull, *[str(rota.home / "server.log")] * 2]
+
+
+def test_a_bad_config_is_reported_with_its_line(rota):
+    rota.configure("[providers.local]\ncpsu = 2\n")
+    for command in (["status"], ["server", "start"], ["server", "run"]):
+        said = rota(*command, expect=2).stderr
+        assert said.startswith(f"error: {rota.home}/config.toml:2: ")
+        assert 'Did you mean "cpus"?' in said
+
+
+def test_a_newer_database_is_refused(rota):
+    rota("server", "start")
+    rota("server", "stop")
+    with closing(sqlite3.connect(rota.home / "rota.db")) as database:
+        database.execute("PRAGMA user_version = 9999")
+    assert "newer" in rota("status", expect=3).stderr
+
+
+def test_a_home_that_cannot_be_made_is_reported(rota):
+    blocked = rota.write("file", "") / "home"
+    assert str(blocked) in rota("status", env={"ROTA_HOME": str(blocked)}, expect=3).stderr
+
+
+def test_only_a_server_that_started_by_itself_exits_when_idle(rota, tmp_path):
+    config = '[server]\nidle_exit = "1s"\n'
+    rota.configure(config)
+    kept = rota.json("server", "start")["pid"]
+    with closing(Rota(tmp_path / "other", tmp_path / "work")) as other:
+        other.configure(config)
+        other("status")
+        until(lambda: not (other.home / "run/server.sock").exists(), "the idle server to exit")
+    assert rota.server_pid() == kept
+
+
+def test_run_stays_in_the_foreground_and_holds_the_home(rota):
+    server = rota.popen("server", "run")
+    assert until(rota.server_pid) == server.pid
+    assert "error:" in rota("server", "run", expect=3).stderr
+    server.send_signal(signal.SIGTERM)
+    assert server.wait() == 0
+
+
+def test_stop_leaves_tasks_running_unless_told_to_cancel(rota):
+    job = rota.submit("--wrap", "echo $$ > pid.new; mv pid.new pid; exec sleep 1000")
+    until((rota.work / "pid").exists)
+    task = int((rota.work / "pid").read_text())
+    rota("server", "stop")
+    assert alive(task)
+    rota("server", "stop", "--cancel")
+    until(lambda: not alive(task))
+    rota("wait", job, expect=1)
+    assert rota.json("status", job)[0]["state"] == "cancelled"
+
+
+def test_a_named_socket_is_used_but_never_started(rota, tmp_path):
+    env = {"ROTA_SERVER": str(rota.home / "run/server.sock"), "ROTA_HOME": str(tmp_path / "unused")}
+    assert "no server is running" in rota("status", env=env, expect=3).stderr
+    job = rota.submit("--hold", "--", "true")
+    assert [found["id"] for found in rota.json("status", env=env)] == [job]
+    assert not (tmp_path / "unused").exists()
+
+
+def test_a_home_too_deep_for_a_socket_path(tmp_path):
+    with closing(Rota(Path(tmp_path, "deep " * 30), tmp_path / "work")) as rota:
+        assert rota("run", "--", "echo", "hello").stdout == "hello\n"
