@@ -29,6 +29,11 @@ class Home(NamedTuple):
         return f"{self.dir}/run/server.sock"
 
     @property
+    def stopped(self) -> str:
+        """Exists from a `rota server stop` until the next start."""
+        return f"{self.dir}/run/stopped"
+
+    @property
     def lock(self) -> str:
         return f"{self.dir}/server.lock"
 

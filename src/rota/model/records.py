@@ -123,13 +123,12 @@ class JobRecord(Record, kw_only=True):
     """Failed tasks since the submission or the last `retry`."""
     streaks: dict[str, int] = {}
     """Failed attempts in a row, by machine."""
-    hook_due: bool = False
-    """Whether hooks have yet to hear of its end."""
 
 
 class StepRecord(Record, kw_only=True):
     job: int
     step: int
+    name: str
     profiles: list[Profile]
     max_parallel: int | None = None
     usage: Usage
@@ -195,8 +194,7 @@ class Member(Record, kw_only=True):
     profile: int = 0
     started: float | None = None
     outcome: Outcome | None = None
-    intent: Literal["cancel", "hold"] | None = None
-    """What a user asked for while the runner had it."""
+    cancelled: bool = False
     amendment: Amendment | None = None
 
 
@@ -208,6 +206,7 @@ class AllocationRecord(Record, kw_only=True):
     request: Request
     members: list[Member]
     shape: int
+    slot: int = 0
     created: float
     gpus: tuple[str, ...] = ()
     lead: bool = False
@@ -216,6 +215,9 @@ class AllocationRecord(Record, kw_only=True):
     """Whether before-attempt hooks have yet to answer."""
     recalled: bool = False
     finished: float | None = None
+
+    def member(self, step: int, position: int) -> Member:
+        return next(m for m in self.members if m.step == step and m.position == position)
 
 
 class MachineRecord(Record, kw_only=True):
@@ -281,7 +283,9 @@ class Commit(Struct, kw_only=True):
     history: list[HistoryRecord] = []
     runners: list[RunnerRecord] = []
     gone_runners: list[str] = []
-    notified_jobs: list[int] = []
+    hooks_due: list[int] = []
+    """Jobs of whose end hooks have yet to hear."""
+    hooks_done: list[int] = []
     purged_jobs: list[int] = []
 
     def __bool__(self) -> bool:

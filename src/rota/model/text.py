@@ -78,5 +78,9 @@ def fill(template: str, values: Mapping[str, str]) -> str:
     """Fill the slots that have a value, and show the others as `${name}`."""
     if "$" not in template:
         return template
-    pieces = fill_known(template, values)
+    return show_open(fill_known(template, values))
+
+
+def show_open(pieces: list[str]) -> str:
+    """Join what `fill_known` gave, with the names that it left written as `${name}`."""
     return "".join(f"${{{piece}}}" if at % 2 else piece for at, piece in enumerate(pieces))

@@ -1,0 +1,155 @@
+"""Everything that can happen to the core."""
+
+from msgspec import Struct
+
+from rota.model.config import Gpu
+from rota.model.hooks import Answer
+from rota.model.job import Attribute, JobSpec, StepSpec
+from rota.model.ranges import RangeSet
+from rota.model.records import StoredJob, Usage
+from rota.model.requests import Changes
+from rota.model.states import JobState, Outcome
+
+Tasks = dict[int, RangeSet]
+"""Positions, by their step's place in the job."""
+
+
+class Submit(Struct, frozen=True, kw_only=True):
+    spec: JobSpec
+    """Valid, and naming the jobs that it depends on by id."""
+    owner: str
+    token: str
+    ended_jobs: dict[int, JobState] = {}
+    """Those of its dependencies that have left memory."""
+    past_usage: dict[int, Usage] = {}
+    hook_errors: dict[int, str] = {}
+    """Steps to hold, because a submit hook broke."""
+
+
+class Cancel(Struct, frozen=True):
+    job: int
+    tasks: Tasks
+
+
+class Hold(Struct, frozen=True):
+    job: int
+    tasks: Tasks
+
+
+class Release(Struct, frozen=True):
+    job: int
+    tasks: Tasks
+
+
+class Edit(Struct, frozen=True):
+    job: int
+    tasks: Tasks
+    changes: Changes
+    whole_job: bool = True
+    """Whether `max_parallel` and `priority` are meant for the job, rather than for these steps."""
+
+
+class Retry(Struct, frozen=True):
+    job: int
+    tasks: Tasks
+    """The failed and cancelled ones among these run again, and so does what they blocked."""
+    changes: Changes = Changes()
+    stored: StoredJob | None = None
+    """The job, if it has left memory."""
+    ended_jobs: dict[int, JobState] = {}
+
+
+class Started(Struct, frozen=True):
+    allocation: int
+    member: int
+    time: float
+
+
+class Ended(Struct, frozen=True):
+    allocation: int
+    member: int
+    time: float
+    outcome: Outcome
+    exit_code: int | None = None
+    signal: int | None = None
+    max_mem_mib: float | None = None
+    cpu_s: float | None = None
+    message: str | None = None
+
+
+class Released(Struct, frozen=True):
+    allocation: int
+    time: float
+    heir: int | None = None
+
+
+class MachineUp(Struct, frozen=True, kw_only=True):
+    """A runner has described its machine, for the first time or anew."""
+
+    machine: str
+    cpus: int
+    mem_mib: int
+    disk_mib: int = 0
+    gpus: list[Gpu] = []
+    gpu_aliases: dict[str, str] = {}
+    """The ids of `gpus`, by UUID."""
+    foreign_gpus: frozenset[str] = frozenset()
+    attributes: dict[str, Attribute] = {}
+    problem: str | None = None
+
+
+class MachineDown(Struct, frozen=True):
+    """Nothing can be started there just now. What it holds may still be running."""
+
+    machine: str
+    problem: str
+
+
+class RunnerGone(Struct, frozen=True):
+    """A runner has died, its journal has been read, and its tasks' processes are gone."""
+
+    machine: str
+    rebooted: bool = False
+    """If so, the journal may lack its tail, and a task with no recorded start may have run."""
+
+
+class StepVetted(Struct, frozen=True):
+    """Submit hooks that broke on a step have been asked again."""
+
+    job: int
+    step: int
+    spec: StepSpec
+    error: str | None
+
+
+class Prepared(Struct, frozen=True):
+    """Before-attempt hooks have answered, for each member."""
+
+    allocation: int
+    answers: list[Answer]
+
+
+class Reviewed(Struct, frozen=True):
+    """After-attempt hooks have answered."""
+
+    job: int
+    step: int
+    position: int
+    attempt: int
+    answer: Answer
+
+
+Action = Cancel | Hold | Release | Edit | Retry
+Event = (
+    Submit
+    | Action
+    | Started
+    | Ended
+    | Released
+    | MachineUp
+    | MachineDown
+    | RunnerGone
+    | StepVetted
+    | Prepared
+    | Reviewed
+)

@@ -1,0 +1,201 @@
+"""A job in memory: its steps, and the phase and profile of every task, as range sets."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from rota.core.link import Link
+from rota.model.ids import task_id
+from rota.model.job import JobSpec, StepSpec
+from rota.model.ranges import RangeSet
+from rota.model.records import ENDED, JobRecord, Phase, Profile, StepRecord, TaskRecord
+from rota.model.space import Parameters
+from rota.model.states import JobState, TaskState
+from rota.model.validate import step_order
+
+if TYPE_CHECKING:
+    from rota.core.queue import TaskClass
+
+
+class Lane:
+    """The tasks of a step that have one profile. It is what stands in the queue."""
+
+    __slots__ = ("number", "order", "positions", "profile", "queued", "step", "task_class")
+
+    def __init__(self, step: Step, number: int, profile: Profile) -> None:
+        self.step = step
+        self.number = number
+        self.profile = profile
+        self.order = (-profile.priority, step.job.id, step.index, number)
+        self.positions = RangeSet()
+        self.queued = RangeSet()
+        self.task_class: TaskClass | None = None
+
+
+class Step:
+    __slots__ = (
+        "active",
+        "dependants",
+        "ended",
+        "index",
+        "job",
+        "lanes",
+        "links",
+        "phases",
+        "recent_s",
+        "record",
+        "space",
+        "spec",
+        "tasks",
+    )
+
+    def __init__(self, job: Job, spec: StepSpec, record: StepRecord) -> None:
+        self.job = job
+        self.index = record.step
+        self.spec = spec
+        self.record = record
+        self.space = job.parameters.of(spec)
+        self.phases: dict[Phase, RangeSet] = {}
+        self.ended = RangeSet()
+        self.lanes = [Lane(self, at, profile) for at, profile in enumerate(record.profiles)]
+        self.lanes[0].positions = self.space.everything()
+        self.tasks: dict[int, TaskRecord] = {}
+        self.links: list[Link] = []
+        self.dependants: list[Link] = []
+        self.active = 0
+        """Allocations that hold resources for it."""
+        self.recent_s: float | None = None
+        """A moving average of its tasks' run time."""
+
+    @property
+    def id(self) -> str:
+        return f"{self.job.id}/{self.spec.name}"
+
+    def task_id(self, position: int) -> str:
+        return task_id(self.job.id, self.spec.name, self.space.index(position))
+
+    def phase_of(self, position: int) -> Phase:
+        return next(phase for phase, members in self.phases.items() if position in members)
+
+    def lane_of(self, position: int) -> Lane:
+        return next(lane for lane in self.lanes if position in lane.positions)
+
+    def among(self, positions: RangeSet, phases: Iterable[Phase]) -> RangeSet:
+        """Those of the positions that are in one of the phases."""
+        found = RangeSet()
+        for phase in phases:
+            if phase in self.phases:
+                found |= self.phases[phase] & positions
+        return found
+
+    def counts(self) -> dict[TaskState, int]:
+        return shown_counts({phase: len(members) for phase, members in self.phases.items()})
+
+    def enter(self, positions: RangeSet, phase: Phase) -> None:
+        if phase in self.phases:
+            self.phases[phase] |= positions
+        else:
+            self.phases[phase] = positions.copy()
+        self.job.counts[phase] += len(positions)
+        if phase in ENDED:
+            self.ended |= positions
+            self.job.unfinished -= len(positions)
+        elif phase is Phase.QUEUED:
+            for lane in self.lanes:
+                lane.queued |= positions & lane.positions
+
+    def leave(self, positions: RangeSet, phase: Phase) -> None:
+        self.phases[phase] -= positions
+        if not self.phases[phase]:
+            del self.phases[phase]
+        self.job.counts[phase] -= len(positions)
+        if phase in ENDED:
+            self.ended -= positions
+            self.job.unfinished += len(positions)
+        elif phase is Phase.QUEUED:
+            for lane in self.lanes:
+                lane.queued -= positions
+
+    def change_lane(self, positions: RangeSet, source: Lane, profile: Profile) -> None:
+        if profile not in self.record.profiles:
+            self.lanes.append(Lane(self, len(self.lanes), profile))
+            self.record.profiles.append(profile)
+        target = self.lanes[self.record.profiles.index(profile)]
+        queued = source.queued & positions
+        source.positions -= positions
+        source.queued -= queued
+        target.positions |= positions
+        target.queued |= queued
+
+
+class Job:
+    __slots__ = (
+        "active",
+        "allocations",
+        "counts",
+        "id",
+        "order",
+        "parameters",
+        "record",
+        "spec",
+        "step_named",
+        "steps",
+        "unfinished",
+    )
+
+    def __init__(self, record: JobRecord, spec: JobSpec, steps: Iterable[StepRecord]) -> None:
+        """The tasks have no phase yet."""
+        self.id = record.id
+        self.record = record
+        self.spec = spec
+        self.parameters = Parameters(spec.tables)
+        self.steps = [Step(self, spec.steps[step.step], step) for step in steps]
+        self.step_named = {step.spec.name: step for step in self.steps}
+        self.order = [self.steps[at] for at in step_order(spec)]
+        """Each step after those that it waits for."""
+        self.counts: Counter[Phase] = Counter()
+        self.unfinished = sum(step.space.size for step in self.steps)
+        self.allocations: set[int] = set()
+        self.active = 0
+        """Allocations that hold resources for it."""
+        for step in self.steps:
+            for dependency in step.spec.after:
+                link = Link(self.step_named[dependency.step], step, dependency)
+                step.links.append(link)
+                link.upstream.dependants.append(link)
+
+    def everything(self) -> dict[int, RangeSet]:
+        return {step.index: step.space.everything() for step in self.steps}
+
+    @property
+    def over(self) -> bool:
+        return not self.unfinished and not self.allocations
+
+    @property
+    def halted(self) -> bool:
+        """Whether it has had as many failures as it allows."""
+        return self.spec.max_fails is not None and self.record.fails >= self.spec.max_fails
+
+    @property
+    def state(self) -> JobState:
+        counts = self.counts
+        if self.over:
+            if counts[Phase.FAILED]:
+                return JobState.FAILED
+            gave_up = counts[Phase.CANCELLED] or counts[Phase.BLOCKED]
+            return JobState.CANCELLED if gave_up else JobState.SUCCEEDED
+        busy = counts[Phase.RUNNING] or counts[Phase.IN_REVIEW]
+        # The instant between two of its tasks does not make a running job queued.
+        if busy or (self.allocations and self.record.started is not None):
+            return JobState.RUNNING
+        ready = counts[Phase.QUEUED] or counts[Phase.ASSIGNED] or counts[Phase.DELAYED]
+        return JobState.HELD if counts[Phase.HELD] and not ready else JobState.QUEUED
+
+
+def shown_counts(counts: dict[Phase, int]) -> dict[TaskState, int]:
+    shown = dict.fromkeys(TaskState, 0)
+    for phase, count in counts.items():
+        shown[phase.state] += count
+    return {state: count for state, count in shown.items() if count}

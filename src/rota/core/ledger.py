@@ -1,0 +1,77 @@
+"""What has changed since the last commit, and what is to be done once that is stored."""
+
+from rota.core.effects import Effect
+from rota.core.job import Job, Step, shown_counts
+from rota.model.ranges import RangeSet
+from rota.model.records import (
+    CHUNK,
+    AllocationRecord,
+    AttemptRecord,
+    ChunkRecord,
+    Commit,
+    HistoryRecord,
+    MachineRecord,
+    TaskRecord,
+)
+
+
+class Ledger:
+    """Each thing is noted once, however often it changes, and is read when the commit is made."""
+
+    def __init__(self) -> None:
+        self.specs: dict[Job, None] = {}
+        self.jobs: dict[Job, None] = {}
+        self.steps: dict[Step, None] = {}
+        self.chunks: dict[tuple[Step, int], None] = {}
+        self.tasks: dict[tuple[Step, int], TaskRecord] = {}
+        self.attempts: dict[tuple[int, int, int], AttemptRecord] = {}
+        self.allocations: dict[int, AllocationRecord] = {}
+        self.unused_allocations: list[int] = []
+        self.machines: dict[str, MachineRecord] = {}
+        self.history: list[HistoryRecord] = []
+        self.hooks_due: list[int] = []
+        self.effects: list[Effect] = []
+
+    def note_ranges(self, step: Step, positions: RangeSet) -> None:
+        self.jobs[step.job] = None
+        for start, stop in positions.spans():
+            for chunk in range(start // CHUNK, (stop - 1) // CHUNK + 1):
+                self.chunks[step, chunk] = None
+
+    def note_attempt(self, attempt: AttemptRecord) -> None:
+        self.attempts[attempt.allocation, attempt.step, attempt.position] = attempt
+
+    def commit(self) -> Commit:
+        for job in self.jobs:
+            job.record.state = job.state
+            job.record.counts = shown_counts(job.counts)
+        return Commit(
+            specs={job.id: job.spec for job in self.specs},
+            jobs=[job.record for job in self.jobs],
+            steps=[step.record for step in self.steps],
+            chunks=[_chunk(step, chunk) for step, chunk in self.chunks],
+            tasks=list(self.tasks.values()),
+            attempts=list(self.attempts.values()),
+            allocations=list(self.allocations.values()),
+            unused_allocations=self.unused_allocations,
+            machines=list(self.machines.values()),
+            history=self.history,
+            hooks_due=self.hooks_due,
+        )
+
+
+def _chunk(step: Step, chunk: int) -> ChunkRecord:
+    span = (chunk * CHUNK, (chunk + 1) * CHUNK)
+    return ChunkRecord(
+        job=step.job.id,
+        step=step.index,
+        chunk=chunk,
+        phases={
+            phase: spans
+            for phase, members in step.phases.items()
+            if (spans := members.within(*span))
+        },
+        profiles={
+            lane.number: spans for lane in step.lanes[1:] if (spans := lane.positions.within(*span))
+        },
+    )

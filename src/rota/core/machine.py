@@ -1,0 +1,131 @@
+"""The capacity behind one runner, and the allocations that hold it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, NamedTuple
+
+from rota.core.ads import machine_ad
+from rota.core.events import MachineUp
+from rota.core.room import CPUS, DISK, MEM, Room
+from rota.model.config import Gpu, ProviderConfig
+from rota.model.records import AllocationRecord, MachineRecord
+
+if TYPE_CHECKING:
+    from rota.classad import Ad
+    from rota.core.job import Job, Lane, Step
+
+
+class Shape:
+    """Allocations on one machine that can take over each other's resources."""
+
+    __slots__ = ("holders", "key", "lead", "number")
+
+    def __init__(self, key: Hashable, number: int) -> None:
+        self.key = key
+        self.number = number
+        self.holders = 0
+        self.lead = 0
+
+
+class Allocation:
+    __slots__ = ("job", "machine", "record", "shape", "steps")
+
+    def __init__(self, record: AllocationRecord, job: Job, machine: Machine, shape: Shape) -> None:
+        self.record = record
+        self.job = job
+        self.machine = machine
+        self.shape = shape
+        self.steps: list[Step] = [
+            job.steps[at] for at in dict.fromkeys(member.step for member in record.members)
+        ]
+
+
+class Reservation(NamedTuple):
+    """The first task in line for a machine, while it does not fit."""
+
+    lane: Lane
+    position: int
+    since: int
+    """The last allocation that was made before it came first."""
+
+
+class Machine:
+    def __init__(self, record: MachineRecord, config: ProviderConfig | None) -> None:
+        """With no config, the provider has been removed, and only finishes what it holds."""
+        self.name = record.name
+        self.provider = record.name
+        self.record = record
+        self.config = config
+        self.ad: Ad | None = None
+        """None until a runner has described it."""
+        self.room = Room({}, ())
+        self.foreign_gpus: frozenset[str] = frozenset()
+        self.problem: str | None = "its runner is starting"
+        self.holders: dict[int, Allocation] = {}
+        self.lead: dict[int, Allocation] = {}
+        self.shapes: dict[Hashable, Shape] = {}
+        self.reservation: Reservation | None = None
+
+    def describe(self, facts: MachineUp) -> None:
+        """What the config states overrides what was detected."""
+        config = self.config or ProviderConfig()
+        self.room.capacity = {
+            **config.resources,
+            CPUS: facts.cpus if config.cpus is None else config.cpus,
+            MEM: facts.mem_mib if config.mem_mib is None else config.mem_mib,
+            DISK: facts.disk_mib if config.disk_mib is None else config.disk_mib,
+        }
+        detected = {gpu.id: gpu for gpu in facts.gpus}
+        self.room.gpus, foreign = [], set()
+        for gpu in facts.gpus if config.gpus is None else config.gpus:
+            real = detected.get(facts.gpu_aliases.get(gpu.id, gpu.id), gpu)
+            self.room.gpus.append(Gpu(gpu.id, gpu.type or real.type, gpu.mem_mib or real.mem_mib))
+            if real.id in facts.foreign_gpus:
+                foreign.add(gpu.id)
+        self.foreign_gpus = frozenset(foreign)
+        self.ad = machine_ad(self.name, config, facts.attributes, self.room)
+        self.problem = facts.problem
+
+    def benched(self, now: float) -> bool:
+        return self.record.benched_until is not None and now < self.record.benched_until
+
+    def takes_work(self, now: float) -> bool:
+        return self.problem is None and not self.benched(now)
+
+    def shape(self, key: Hashable, number: int) -> Shape:
+        """The shape with this key; `number` names it if it is new."""
+        if key not in self.shapes:
+            self.shapes[key] = Shape(key, number)
+        return self.shapes[key]
+
+    def add(self, allocation: Allocation) -> None:
+        record = allocation.record
+        if record.lead:
+            self.lead[record.id] = allocation
+        else:
+            self.holders[record.id] = allocation
+        self._count(allocation, 1)
+
+    def remove(self, allocation: Allocation) -> None:
+        del (self.lead if allocation.record.lead else self.holders)[allocation.record.id]
+        self._count(allocation, -1)
+
+    def _count(self, allocation: Allocation, sign: int) -> None:
+        record, shape = allocation.record, allocation.shape
+        if record.lead:
+            shape.lead += sign
+        else:
+            shape.holders += sign
+            self.room.take(record.request, record.gpus, sign)
+            allocation.job.active += sign
+            for step in allocation.steps:
+                step.active += sign
+        if shape.holders or shape.lead:
+            self.shapes[shape.key] = shape
+        else:
+            del self.shapes[shape.key]
+
+    def free_slot(self) -> int:
+        taken = {allocation.record.slot for allocation in self.holders.values()}
+        return next(slot for slot in range(1, len(taken) + 2) if slot not in taken)

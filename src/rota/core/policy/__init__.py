@@ -1,0 +1,1 @@
+"""Decisions. A policy reads the state and proposes; it never changes a task."""

@@ -1,0 +1,33 @@
+"""How many assignments a runner should hold ready, so that short tasks never wait for a commit."""
+
+from collections.abc import Hashable
+
+from rota.core.job import Lane
+from rota.core.machine import Machine
+
+LEAD_S = 0.05
+"""Of work, per slot."""
+_MAX_PER_SLOT = 100
+
+
+def shape_key(lane: Lane) -> Hashable:
+    """Under a `max_parallel`, an heir must come from the same job or step, or it would break it."""
+    step = lane.step
+    if step.record.max_parallel:
+        return lane.profile.request, step.job.id, step.index
+    if step.job.record.max_parallel:
+        return lane.profile.request, step.job.id
+    return lane.profile.request
+
+
+def lead_wanted(lane: Lane, machine: Machine) -> int:
+    """How many more of this lane's tasks to add to the machine's lead."""
+    run_s = lane.step.recent_s
+    if run_s is None or run_s > LEAD_S:
+        return 0
+    shape = machine.shapes.get(shape_key(lane))
+    # An heir takes over a GPU unseen, which must not be one that a stranger has begun to use.
+    if shape is None or (lane.profile.request.gpus and machine.foreign_gpus):
+        return 0
+    full = shape.holders * int(min(LEAD_S / max(run_s, 1e-6), _MAX_PER_SLOT))
+    return full - shape.lead

@@ -1,0 +1,107 @@
+"""Whether, when and how a task runs again after an attempt that did not succeed."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from rota.core.policy.sizing import grown
+from rota.model.job import Checkpoint, Retries
+from rota.model.records import AttemptRecord, Profile, TaskRecord
+from rota.model.states import Outcome
+from rota.model.units import format_duration, plural
+
+MAX_LOSSES = 50
+MAX_RESIZES = 6
+MAX_HOOK_RETRIES = 100
+_NO_RETRIES = Retries()
+_AUTO_FOR = {Outcome.OUT_OF_MEMORY: "mem", Outcome.TIMEOUT: "time"}
+
+
+class Cost(Enum):
+    """Which allowance another attempt is taken from."""
+
+    RETRY = auto()
+    LOSS = auto()
+    CHECKPOINT = auto()
+    RESIZE = auto()
+
+
+class Again(NamedTuple):
+    cost: Cost
+    profile: Profile
+    note: str
+    delay_s: float = 0
+
+
+class GiveUp(NamedTuple):
+    note: str
+
+
+def decide(
+    task: TaskRecord,
+    attempt: AttemptRecord,
+    profile: Profile,
+    checkpoint: Checkpoint | None,
+    hook_says: bool | None,
+    max_mem_mib: int | None,
+) -> Again | GiveUp:
+    if hook_says is False:
+        return GiveUp("a hook said not to retry")
+    assert attempt.outcome is not None
+    if attempt.outcome in (Outcome.LOST, Outcome.PREEMPTED):
+        if task.losses >= MAX_LOSSES:
+            return GiveUp(f"it has been lost {MAX_LOSSES} times")
+        return Again(Cost.LOSS, profile, "it runs again, at no cost in retries")
+    if attempt.outcome is Outcome.CHECKPOINTED and checkpoint:
+        if task.checkpoints >= checkpoint.max:
+            return GiveUp(f"it has used its {plural(checkpoint.max, 'checkpoint')}")
+        note = f"it carries on from checkpoint {task.checkpoints + 1} of at most {checkpoint.max}"
+        return Again(Cost.CHECKPOINT, profile, note)
+
+    retries = profile.retries or _NO_RETRIES
+    request = grown(profile.request, attempt.outcome, retries.grow, max_mem_mib)
+    guessed = _AUTO_FOR.get(attempt.outcome) in profile.auto
+    if guessed and request != profile.request and task.resizes < MAX_RESIZES:
+        note = "its automatic size was too small, so it runs again at no cost in retries"
+        return Again(Cost.RESIZE, replace(profile, request=request), note)
+
+    allowed = _allowed_by_hook(task) if hook_says else _allowed(task, attempt, retries)
+    if isinstance(allowed, GiveUp):
+        return allowed
+    avoid = tuple(sorted({*profile.avoid, attempt.machine})) if retries.elsewhere else ()
+    ran_s = (attempt.finished or attempt.started) - attempt.started
+    delay = delay_s(retries, len(task.failures), ran_s)
+    return Again(Cost.RETRY, replace(profile, request=request, avoid=avoid), allowed, delay)
+
+
+def delay_s(retries: Retries, earlier_failures: int, ran_s: float) -> float:
+    """An attempt that outlasted the longest delay was not failing fast, and gets the shortest."""
+    cap = max(retries.max_delay_s, retries.delay_s)
+    if retries.backoff == "constant" or ran_s > cap:
+        return retries.delay_s
+    previous, delay = 0, retries.delay_s
+    for _ in range(min(earlier_failures, 64)):
+        previous, delay = delay, delay + (delay if retries.backoff == "exponential" else previous)
+    return min(delay, cap)
+
+
+def _allowed_by_hook(task: TaskRecord) -> str | GiveUp:
+    if len(task.failures) >= MAX_HOOK_RETRIES:
+        return GiveUp(f"hooks may retry a task {MAX_HOOK_RETRIES} times at most")
+    return "a hook asked for a retry"
+
+
+def _allowed(task: TaskRecord, attempt: AttemptRecord, retries: Retries) -> str | GiveUp:
+    if not retries.attempts:
+        return GiveUp("it has no retries")
+    if attempt.outcome is Outcome.EXIT and attempt.exit_code in retries.final_exit_codes:
+        return GiveUp(f"exit code {attempt.exit_code} is final")
+    spent, within = len(task.failures), ""
+    if retries.window_s:
+        since = (attempt.finished or attempt.started) - retries.window_s
+        spent = sum(time > since for time in task.failures)
+        within = f" within {format_duration(retries.window_s)}"
+    if spent >= retries.attempts:
+        return GiveUp(f"it has used its {plural(retries.attempts, 'retry', 'retries')}{within}")
+    return f"retry {spent + 1} of {retries.attempts}{within}"

@@ -1,0 +1,95 @@
+"""Amounts of a machine's resources, and whether a request fits in them."""
+
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from rota.model.config import Gpu
+from rota.model.job import Request
+
+CPUS, MEM, DISK, GPUS = "cpus", "mem_mib", "disk_mib", "gpus"
+WHOLE_GPU = 1000
+"""Shares are counted in thousandths, so that they add up exactly."""
+
+
+class Shortfall(NamedTuple):
+    resource: str
+    wanted: float
+    available: float
+
+
+@lru_cache(maxsize=1024)
+def demand(request: Request) -> tuple[tuple[str, int], ...]:
+    """Everything that a request takes, GPUs apart."""
+    sizes = ((CPUS, request.cpus), (MEM, request.mem_mib), (DISK, request.disk_mib))
+    return (*((name, amount) for name, amount in sizes if amount), *request.resources)
+
+
+def gpu_share(request: Request) -> int:
+    """How much of each of its GPUs a request takes."""
+    return max(1, min(WHOLE_GPU, int(request.gpus * WHOLE_GPU + 1e-6)))
+
+
+def gpu_suits(gpu: Gpu, request: Request) -> bool:
+    """A type matches any part of the GPU's name that is made of whole words, in any case."""
+    if request.gpu_mem_mib and request.gpu_mem_mib > (gpu.mem_mib or 0):
+        return False
+    return not request.gpu_type or _words(request.gpu_type) in _words(gpu.type or "")
+
+
+def _words(name: str) -> str:
+    spaced = "".join(char if char.isalnum() else " " for char in name.lower())
+    return f" {' '.join(spaced.split())} "
+
+
+class Room:
+    """A capacity, less what has been taken. Capacity can shrink to less than is in use."""
+
+    __slots__ = ("capacity", "gpu_mem_used", "gpu_used", "gpus", "used")
+
+    def __init__(self, capacity: dict[str, int], gpus: Iterable[Gpu]) -> None:
+        self.capacity = capacity
+        self.gpus = list(gpus)
+        self.used: dict[str, int] = {}
+        self.gpu_used: dict[str, int] = {}
+        self.gpu_mem_used: dict[str, int] = {}
+
+    def emptied(self) -> "Room":
+        return Room(self.capacity, self.gpus)
+
+    def free(self, resource: str) -> int:
+        return self.capacity.get(resource, 0) - self.used.get(resource, 0)
+
+    def fit(self, request: Request, barred: Collection[str] = ()) -> tuple[str, ...] | Shortfall:
+        """The GPUs that the request would get, or what is lacking."""
+        for resource, amount in demand(request):
+            if amount > self.free(resource):
+                return Shortfall(resource, amount, max(0, self.free(resource)))
+        return self._pick_gpus(request, barred) if request.gpus else ()
+
+    def _pick_gpus(self, request: Request, barred: Collection[str]) -> tuple[str, ...] | Shortfall:
+        share, count = gpu_share(request), max(1, int(request.gpus))
+        usable = [
+            gpu
+            for gpu in self.gpus
+            if gpu.id not in barred
+            and gpu_suits(gpu, request)
+            and self.gpu_used.get(gpu.id, 0) + share <= WHOLE_GPU
+            and self.gpu_mem_used.get(gpu.id, 0) + (request.gpu_mem_mib or 0) <= (gpu.mem_mib or 0)
+        ]
+        if len(usable) < count:
+            return Shortfall(GPUS, request.gpus, len(usable))
+        # Shares fill one GPU before the next, and large GPUs are kept for those who need them.
+        usable.sort(key=lambda gpu: (-self.gpu_used.get(gpu.id, 0), gpu.mem_mib or 0))
+        return tuple(gpu.id for gpu in usable[:count])
+
+    def take(self, request: Request, gpus: Iterable[str], sign: int = 1) -> None:
+        for resource, amount in demand(request):
+            self.used[resource] = self.used.get(resource, 0) + sign * amount
+        for gpu in gpus:
+            self.gpu_used[gpu] = self.gpu_used.get(gpu, 0) + sign * gpu_share(request)
+            mem = request.gpu_mem_mib or 0
+            self.gpu_mem_used[gpu] = self.gpu_mem_used.get(gpu, 0) + sign * mem
+
+    def give_back(self, request: Request, gpus: Iterable[str]) -> None:
+        self.take(request, gpus, sign=-1)

@@ -1,0 +1,84 @@
+"""Everything that the core knows, and the few ways in which tasks change."""
+
+from collections.abc import Callable, Iterable
+from heapq import heappush
+
+from rota.core.job import Job, Step
+from rota.core.ledger import Ledger
+from rota.core.machine import Allocation, Machine
+from rota.core.policy.matching import Matcher
+from rota.core.queue import Queue
+from rota.model.config import Config
+from rota.model.hooks import HookPoints
+from rota.model.ranges import RangeSet
+from rota.model.records import Counters, HistoryRecord, Phase, Profile, TaskRecord
+
+
+class State:
+    def __init__(self, config: Config, hooks: HookPoints, machines: Iterable[Machine]) -> None:
+        self.config = config
+        self.hooks = hooks
+        self.machines = {machine.name: machine for machine in machines}
+        self.matcher = Matcher(self.machines.values())
+        self.queue = Queue(self.matcher)
+        self.jobs: dict[int, Job] = {}
+        """Unfinished ones only."""
+        self.allocations: dict[int, Allocation] = {}
+        self.awaited: dict[int, list[int]] = {}
+        """For a job, those that wait for its end."""
+        self.retries_due: list[tuple[float, int, int, int]] = []
+        """A heap of time, job, step and position."""
+        self.counters = Counters()
+        self.ledger = Ledger()
+        self.now = 0.0
+        """The time that came with the event being applied."""
+
+    def move(self, step: Step, positions: RangeSet, source: Phase, target: Phase) -> None:
+        """Change the phase of tasks that are all in `source`."""
+        if not positions or source is target:
+            return
+        step.leave(positions, source)
+        step.enter(positions, target)
+        self.ledger.note_ranges(step, positions)
+        if source is Phase.QUEUED or target is Phase.QUEUED:
+            self.queue.update(step)
+
+    def gather(
+        self, step: Step, positions: RangeSet, sources: Iterable[Phase], target: Phase
+    ) -> RangeSet:
+        """Change the phase of those that are in any of `sources`, and give them."""
+        moved = RangeSet()
+        for source in sources:
+            if source in step.phases:
+                part = step.phases[source] & positions
+                self.move(step, part, source, target)
+                moved |= part
+        return moved
+
+    def reprofile(
+        self, step: Step, positions: RangeSet, change: Callable[[Profile], Profile]
+    ) -> None:
+        parts = [(lane, lane.positions & positions) for lane in step.lanes]
+        for lane, part in parts:
+            if part and (profile := change(lane.profile)) != lane.profile:
+                step.change_lane(part, lane, profile)
+                self.ledger.steps[step] = None
+                self.ledger.note_ranges(step, part)
+        self.queue.update(step)
+
+    def task(self, step: Step, position: int) -> TaskRecord:
+        """The task's own record, to be changed."""
+        if position not in step.tasks:
+            step.tasks[position] = TaskRecord(job=step.job.id, step=step.index, position=position)
+        self.ledger.tasks[step, position] = step.tasks[position]
+        return step.tasks[position]
+
+    def wake_at(self, due: float, step: Step, position: int) -> None:
+        heappush(self.retries_due, (due, step.job.id, step.index, position))
+
+    def tell(
+        self, about: Job | Step, event: str, message: str, position: int | None = None
+    ) -> None:
+        """Add to the history that people read."""
+        job, step = (about.job, about.index) if isinstance(about, Step) else (about, None)
+        self.ledger.history.append(HistoryRecord(job.id, step, position, self.now, event, message))

@@ -1,0 +1,1 @@
+"""The loop that joins the core, the store, runners and hooks, and the answers it gives."""

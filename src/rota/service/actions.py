@@ -1,0 +1,168 @@
+"""Cancel, hold, release, retry, edit and purge: from a selection to the core's events."""
+
+import asyncio
+from collections import deque
+
+from rota.core import events
+from rota.core.job import Job
+from rota.core.profiles import changed
+from rota.model.errors import InputError
+from rota.model.job import Request
+from rota.model.records import JobRecord, Phase, Profile
+from rota.model.requests import Action, Changes, Selection, Verb
+from rota.model.states import TaskState
+from rota.model.validate import check_request
+from rota.model.views import Affected
+from rota.service.hook_calls import HookCalls
+from rota.service.logs import Logs
+from rota.service.lookup import Lookup, Picked
+from rota.service.service import Service
+from rota.service.submissions import check_expressions, endings
+from rota.service.why_queued import never_runnable
+
+_RECALL_WITHIN_S = 2
+
+
+class Actions:
+    def __init__(self, service: Service, lookup: Lookup, logs: Logs, hooks: HookCalls) -> None:
+        self._service = service
+        self._lookup = lookup
+        self._logs = logs
+        self._hooks = hooks
+        # Two retries of one finished job must not both bring it back from the store.
+        self._one_at_a_time = asyncio.Lock()
+
+    async def perform(self, owner: str, verb: Verb, action: Action) -> list[Affected]:
+        selection, changes = action.selection, action.changes
+        _check_changes(verb, changes)
+        if verb in (Verb.RETRY, Verb.PURGE):
+            async with self._one_at_a_time:
+                picks = self._lookup.pick(selection, owner)
+                if verb is Verb.PURGE:
+                    return await self._purge(picks, named=bool(selection.ids))
+                return await self._retry(picks, selection, changes)
+        picks = self._lookup.pick(selection, owner, unfinished=True)
+        match verb:
+            case Verb.CANCEL:
+                return await self._send(picks, [events.Cancel(p.job.id, p.tasks) for p in picks])
+            case Verb.HOLD:
+                return await self._send(picks, [events.Hold(p.job.id, p.tasks) for p in picks])
+            case Verb.RELEASE:
+                return await self._release(picks)
+            case _:
+                edits = [events.Edit(p.job.id, p.tasks, changes, p.whole) for p in picks]
+                return self._warn_of_hopeless(await self._send(picks, edits))
+
+    async def cancel_everything(self, timeout_s: float) -> None:
+        """Returns once every task's processes are gone."""
+        service = self._service
+        jobs = list(service.state.jobs.values())
+        await service.request([events.Cancel(job.id, job.everything()) for job in jobs])
+        grace_s = max((step.spec.grace_s for job in jobs for step in job.steps), default=0)
+        await service.until(lambda: not service.state.allocations, grace_s + timeout_s)
+
+    async def _send(self, picks: list[Picked], batch: list[events.Event]) -> list[Affected]:
+        counts = await self._service.request(batch)
+        # Whoever is told "held" expects that nothing more starts, so hear from the runner first.
+        await self._service.until(self._recalls_are_answered, _RECALL_WITHIN_S)
+        return [Affected(job=p.job.id, tasks=n) for p, n in zip(picks, counts, strict=True)]
+
+    def _recalls_are_answered(self) -> bool:
+        return not any(
+            allocation.record.recalled and allocation.record.members[0].started is None
+            for allocation in self._service.state.allocations.values()
+        )
+
+    async def _release(self, picks: list[Picked]) -> list[Affected]:
+        """A step that a broken submit hook held is put to the hooks again."""
+        warnings: dict[int, list[str]] = {}
+        for pick in picks:
+            job = pick.job
+            for step, _ in pick.by_step():
+                if step.record.hook_error and job.record.finished is None:
+                    answer = await self._hooks.vet(
+                        job.record.owner, job.spec, step.spec, step.space.size
+                    )
+                    error = answer.error or answer.refusal
+                    vetted = events.StepVetted(job.id, step.index, answer.step or step.spec, error)
+                    await self._service.request([vetted])
+                    if error:
+                        warnings.setdefault(job.id, []).append(f"{step.id} stays held: {error}")
+        affected = await self._send(picks, [events.Release(p.job.id, p.tasks) for p in picks])
+        for one in affected:
+            one.warnings += warnings.get(one.job, [])
+        return affected
+
+    async def _retry(
+        self, picks: list[Picked], selection: Selection, changes: Changes
+    ) -> list[Affected]:
+        store, affected = self._service.store, {}
+        with_cancelled = TaskState.CANCELLED in selection.states
+        todo = deque((p.job.record, _to_retry(p, with_cancelled), changes) for p in picks)
+        while todo:
+            record, tasks, its_changes = todo.popleft()
+            if record.id in affected and affected[record.id].tasks:
+                continue
+            [count] = await self._service.request([self._retry_event(record, tasks, its_changes)])
+            affected[record.id] = Affected(job=record.id, tasks=count)
+            if count:
+                todo += ((other, {}, Changes()) for other in store.jobs_blocked_by(record.id))
+            elif blocker := self._lookup.record(record.id).blocked_by:
+                warning = f"job {record.id} is skipped because of job {blocker}; retry that one"
+                affected[record.id].warnings.append(warning)
+        return self._warn_of_hopeless(list(affected.values()))
+
+    def _retry_event(
+        self, record: JobRecord, tasks: events.Tasks, changes: Changes
+    ) -> events.Retry:
+        store = self._service.store
+        # A live job may be just about to end, but it leaves memory only after this event.
+        stored = None if record.id in self._service.state.jobs else store.job(record.id)
+        whole = store.whole_job(stored) if stored else None
+        return events.Retry(record.id, tasks, changes, whole, endings(store, record.awaiting))
+
+    async def _purge(self, picks: list[Picked], named: bool) -> list[Affected]:
+        doomed = []
+        for pick in picks:
+            job = pick.job
+            if job.record.finished is not None and (pick.whole or not named):
+                doomed.append(job)
+            elif named:
+                raise _cannot_purge(job)
+        # Logs go first, so that a full disk can be cleared this way.
+        for job in doomed:
+            await asyncio.to_thread(self._logs.remove, job.id)
+        await self._service.request([], lambda c: c.purged_jobs.extend(job.id for job in doomed))
+        return [Affected(job=job.id, tasks=job.counts.total()) for job in doomed]
+
+    def _warn_of_hopeless(self, affected: list[Affected]) -> list[Affected]:
+        service = self._service
+        for one in affected:
+            if one.tasks and (job := service.state.jobs.get(one.job)):
+                one.warnings += never_runnable(service.state, job, service.clock())
+        return affected
+
+
+def _check_changes(verb: Verb, changes: Changes) -> None:
+    if verb is Verb.EDIT and changes == Changes():
+        raise InputError("there is nothing to change.", "Give an option, such as --mem 8G or -j 4.")
+    if verb is Verb.RETRY and changes.max_parallel is not None:
+        raise InputError("retry cannot change -j.", "Retry, and then use `rota edit -j`.")
+    check_request(changed(Profile(request=Request()), changes).request)
+    check_expressions(changes)
+
+
+def _to_retry(pick: Picked, with_cancelled: bool) -> events.Tasks:
+    """What failed; and what was cancelled, if asked for, due to `max_fails`, or all there is."""
+    failed = {step.index: step.among(some, (Phase.FAILED,)) for step, some in pick.by_step()}
+    if with_cancelled or pick.job.halted or not any(failed.values()):
+        return pick.tasks
+    return failed
+
+
+def _cannot_purge(job: Job) -> InputError:
+    if job.record.finished is None:
+        return InputError(
+            f"job {job.id} has not finished.", f"Wait for it, or: rota cancel {job.id}"
+        )
+    return InputError("only whole jobs can be purged.", f"Try: rota purge {job.id}")

@@ -1,0 +1,21 @@
+"""Everything that a client can ask of a service, in one place for the routes to call."""
+
+from rota.service.actions import Actions
+from rota.service.hook_calls import HookCalls
+from rota.service.logs import Logs
+from rota.service.lookup import Lookup
+from rota.service.reports import Reports
+from rota.service.service import Service
+from rota.service.submissions import Submissions
+from rota.service.why import Why
+
+
+class Desk:
+    def __init__(self, service: Service, hooks: HookCalls, logs_folder: str) -> None:
+        self.service = service
+        self.lookup = Lookup(service)
+        self.logs = Logs(service.store, logs_folder)
+        self.reports = Reports(service, self.lookup)
+        self.why = Why(service, self.logs)
+        self.submissions = Submissions(service, self.lookup, hooks)
+        self.actions = Actions(service, self.lookup, self.logs, hooks)

@@ -1,0 +1,123 @@
+"""From a member of an allocation to the exact thing that a runner starts."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from rota.core.job import Step
+from rota.model import command, text
+from rota.model.records import Amendment, Member
+from rota.runner.protocol import Launch, Text
+from rota.store.store import Store
+
+_UNAMENDED = Amendment()
+_LOGS_PER_FOLDER = 1000
+
+
+class Command(NamedTuple):
+    """An attempt's command. Variables that only the runner knows are still open."""
+
+    argv: list[Text]
+    dir: str
+    env: dict[str, Text]
+    stdin: str | None
+    stdout: str | None
+    stderr: str | None
+    values: dict[str, str]
+
+
+def resolve(step: Step, member: Member) -> Command:
+    spec, job, amended = step.spec, step.job.spec, member.amendment or _UNAMENDED
+    request = step.lanes[member.profile].profile.request
+    index = step.space.index(member.position)
+    values = step.space.params(member.position)
+    values |= command.attempt_variables(step.job.id, spec.name, index, member.attempt, request)
+
+    def path(override: str | None, template: str | None) -> str | None:
+        chosen = text.escape(override) if override else template
+        return command.path(job, chosen, values) if chosen else None
+
+    own = {name: _text(value, values) for name, value in spec.env.items()}
+    return Command(
+        argv=[*amended.argv] if amended.argv else [_text(arg, values) for arg in spec.argv],
+        dir=path(amended.dir, spec.dir) or job.dir,
+        env={**values, **own, **amended.env},
+        stdin=path(amended.stdin, spec.stdin),
+        stdout=path(amended.stdout, spec.stdout),
+        stderr=path(amended.stderr, spec.stderr),
+        values=values,
+    )
+
+
+def _text(template: str, values: Mapping[str, str]) -> Text:
+    if "$" not in template:
+        return template
+    pieces = text.fill_known(template, values)
+    return pieces[0] if len(pieces) == 1 else pieces
+
+
+def shown(value: Text) -> str:
+    """With the runner's variables written as `${name}`."""
+    return value if isinstance(value, str) else text.show_open(value)
+
+
+def log_name(job: int, step: int, position: int, attempt: int) -> str:
+    return f"{job}/{step}/{position // _LOGS_PER_FOLDER}/{position}.{attempt}"
+
+
+def environment_id(step: Step) -> str | None:
+    return None if step.spec.environment is None else f"{step.job.id}.{step.spec.environment}"
+
+
+def launch(step: Step, member: Member, output_limit_mib: int) -> Launch:
+    spec, job, resolved = step.spec, step.job, resolve(step, member)
+    request, values = step.lanes[member.profile].profile.request, resolved.values
+    made = Launch(
+        argv=resolved.argv,
+        dir=resolved.dir,
+        env=resolved.env,
+        log=log_name(job.id, step.index, member.position, member.attempt),
+        cpus=request.cpus,
+        grace_s=spec.grace_s,
+        output_limit_mib=output_limit_mib,
+    )
+    optional = {
+        "environment": environment_id(step),
+        "stdin": resolved.stdin,
+        "stdout": resolved.stdout,
+        "stderr": resolved.stderr,
+        "inputs": spec.inputs and _inputs(step, member.position, resolved),
+        "outputs": [command.path(job.spec, output, values) for output in spec.outputs],
+        "time_s": request.time_s,
+        "mem_mib": request.mem_mib,
+        "conda": spec.conda and text.fill(spec.conda, values),
+        "venv": spec.venv and command.path(job.spec, spec.venv, values),
+        "modules": [text.fill(module, values) for module in spec.modules],
+    }
+    made.update({key: value for key, value in optional.items() if value})  # type: ignore[typeddict-item]
+    if rule := spec.checkpoint:
+        made["checkpoint"] = {
+            "signal": rule.signal,
+            "before_s": rule.before_s,
+            "exit_code": rule.exit_code,
+        }
+    return made
+
+
+def _inputs(step: Step, position: int, resolved: Command) -> list[str]:
+    """As written, unless the task runs elsewhere than in the job's folder."""
+    job = step.job
+    paths = command.inputs(job.parameters, step.spec, position, resolved.values)
+    if resolved.dir == job.spec.dir:
+        return paths
+    return [command.path(job.spec, text.escape(path), {}) for path in paths]
+
+
+def past_member(
+    store: Store, step: Step, position: int, attempt: int | None = None
+) -> Member | None:
+    """How an attempt was run: the latest, unless one is named."""
+    attempts = store.attempts(step.job.id, step.index, (position, position + 1))
+    for record in reversed(attempts):
+        if attempt in (None, record.number) and (allocation := store.allocation(record.allocation)):
+            return allocation.member(step.index, position)
+    return None

@@ -1,0 +1,70 @@
+"""Attempts' output, as the runner left it in the logs folder."""
+
+import os
+import shutil
+from typing import Literal
+
+from rota.core.job import Step
+from rota.model.errors import NotFoundError
+from rota.model.units import plural
+from rota.model.views import LogView
+from rota.service import launch
+from rota.store.store import Store
+
+Stream = Literal["stdout", "stderr"]
+MAX_READ = 2**20
+
+
+class Logs:
+    def __init__(self, store: Store, folder: str) -> None:
+        self._store = store
+        self._folder = folder
+
+    def describe(self, step: Step, position: int, stream: Stream, attempt: int | None) -> LogView:
+        task, ended = step.task_id(position), position in step.ended
+        member = launch.past_member(self._store, step, position, attempt)
+        if member is None:
+            if attempt is not None and ended:
+                had = len(self._store.attempts(step.job.id, step.index, (position, position + 1)))
+                raise NotFoundError(
+                    f"{task} has no attempt {attempt}.", f"It has had {plural(had, 'attempt')}."
+                )
+            return LogView(
+                task=task, attempt=None, finished=ended, task_ended=ended, size=0, path=None
+            )
+        try:
+            size = os.stat(self._path(step, position, stream, member.attempt)).st_size
+        except FileNotFoundError:
+            size = 0
+        return LogView(
+            task=task,
+            attempt=member.attempt,
+            finished=member.outcome is not None,
+            task_ended=ended,
+            size=size,
+            path=getattr(launch.resolve(step, member), stream),
+        )
+
+    def read(
+        self,
+        step: Step,
+        position: int,
+        stream: Stream,
+        attempt: int,
+        offset: int,
+        size: int = MAX_READ,
+    ) -> bytes:
+        """An empty log is not kept, so one that is missing is empty."""
+        try:
+            with open(self._path(step, position, stream, attempt), "rb") as file:
+                file.seek(offset)
+                return file.read(size)
+        except FileNotFoundError:
+            return b""
+
+    def remove(self, job: int) -> None:
+        shutil.rmtree(os.path.join(self._folder, str(job)), ignore_errors=True)
+
+    def _path(self, step: Step, position: int, stream: Stream, attempt: int) -> str:
+        name = launch.log_name(step.job.id, step.index, position, attempt)
+        return f"{self._folder}/{name}.{stream.removeprefix('std')}"

@@ -1,0 +1,202 @@
+"""From what a user names to jobs and tasks, whether these are in memory or have finished."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rota.core.events import Tasks
+from rota.core.job import Job, Step
+from rota.core.restore import restore_job
+from rota.model.errors import InputError, NotFoundError, suggest
+from rota.model.ids import LAST, Reference, parse_allocation, parse_reference
+from rota.model.ranges import RangeSet
+from rota.model.records import AllocationRecord, JobRecord, Phase
+from rota.model.requests import Selection
+from rota.model.units import plural
+from rota.service.service import Service
+
+_FINISHED_KEPT = 8
+
+
+class Picked(NamedTuple):
+    """Some tasks of one job."""
+
+    job: Job
+    tasks: Tasks
+    whole: bool
+    """Whether the job itself was named, with no filter."""
+
+    def by_step(self) -> Iterator[tuple[Step, RangeSet]]:
+        return ((self.job.steps[at], self.tasks[at]) for at in sorted(self.tasks))
+
+
+class Subject(NamedTuple):
+    """One job, step or task."""
+
+    job: Job
+    step: Step | None = None
+    position: int | None = None
+
+    @property
+    def id(self) -> str:
+        if self.step is None:
+            return str(self.job.id)
+        return self.step.id if self.position is None else self.step.task_id(self.position)
+
+    @property
+    def tasks(self) -> Tasks:
+        if self.step is None:
+            return self.job.everything()
+        one = None if self.position is None else RangeSet.of(self.position)
+        return {self.step.index: one or self.step.space.everything()}
+
+
+class Lookup:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._store = service.store
+        self._finished: dict[int, Job] = {}
+
+    def job(self, record: JobRecord) -> Job:
+        """A finished job is a copy to read: changing it changes nothing."""
+        if live := self._service.state.jobs.get(record.id):
+            return live
+        job = self._finished.pop(record.id, None)
+        if job is None or job.record != record:
+            job = restore_job(self._store.whole_job(record))
+        self._finished[record.id] = job
+        if len(self._finished) > _FINISHED_KEPT:
+            del self._finished[next(iter(self._finished))]
+        return job
+
+    def record(self, job: int) -> JobRecord:
+        live = self._service.state.jobs.get(job)
+        record = live.record if live else self._store.job(job)
+        if record is None:
+            purged = 0 < job <= self._service.state.counters.job
+            raise NotFoundError(
+                f"job {job} has been purged." if purged else f"there is no job {job}.",
+                "`rota status` lists the jobs.",
+            )
+        return record
+
+    def records(self, text: str, owner: str) -> tuple[list[JobRecord], Reference]:
+        """The jobs that an id means, oldest first. A name may mean several."""
+        if not text[:1].isdecimal() and (named := self._store.jobs_named(owner, text)):
+            return named, Reference(text)
+        reference = parse_reference(text)
+        if isinstance(reference.job, int):
+            return [self.record(reference.job)], reference
+        if reference.job == LAST:
+            if latest := self._store.latest_jobs_of(owner, 1):
+                return latest, reference
+            raise NotFoundError("you have no jobs yet.", "Try: rota run -- echo hello")
+        if named := self._store.jobs_named(owner, reference.job):
+            return named, reference
+        names = {record.name for record in self._store.latest_jobs_of(owner, 200)}
+        raise NotFoundError(
+            f'you have no job called "{reference.job}".',
+            suggest(reference.job, names, "`rota status` lists the jobs."),
+        )
+
+    def allocation(self, text: str) -> AllocationRecord | None:
+        number = parse_allocation(text)
+        return None if number is None else self._store.allocation(number)
+
+    def subject(self, text: str, owner: str) -> Subject:
+        """Of several jobs with one name, the latest. An allocation means its first task."""
+        if allocation := self.allocation(text):
+            job, first = self.job(self.record(allocation.job)), allocation.members[0]
+            return Subject(job, job.steps[first.step], first.position)
+        records, reference = self.records(text, owner)
+        return _narrow(self.job(records[-1]), reference)
+
+    def task(self, text: str, owner: str) -> tuple[Step, int]:
+        subject = self.subject(text, owner)
+        tasks = subject.tasks
+        at, positions = next(iter(tasks.items()))
+        step = subject.job.steps[at]
+        if len(tasks) > 1 or len(positions) > 1:
+            raise InputError(
+                f"{subject.id} has {plural(sum(map(len, tasks.values())), 'task')}.",
+                f"Name one, such as {step.task_id(positions.first)}.",
+            )
+        return step, positions.first
+
+    def pick(self, selection: Selection, owner: str, unfinished: bool = False) -> list[Picked]:
+        """With no ids: all of the owner's jobs, or all that are `unfinished`."""
+        filtered = bool(selection.states or selection.where)
+        found: dict[int, Picked] = {}
+        for job, tasks, whole in self._named(selection, owner, unfinished):
+            earlier = found.get(job.id, Picked(job, {}, False))
+            for at, positions in tasks.items():
+                earlier.tasks[at] = (
+                    earlier.tasks[at] | positions if at in earlier.tasks else positions
+                )
+            found[job.id] = earlier._replace(whole=(whole or earlier.whole) and not filtered)
+        picks = [found[job] for job in sorted(found)]
+        if not filtered:
+            return picks
+        for name in selection.where if selection.ids else ():
+            known = [known for pick in picks for known in pick.job.parameters]
+            if name not in known:
+                otherwise = f"There are: {', '.join(dict.fromkeys(known)) or 'none'}."
+                raise InputError(
+                    f'there is no parameter "{name}".', suggest(name, known, otherwise)
+                )
+        return [kept for pick in picks if (kept := _filter(pick, selection)).tasks]
+
+    def _named(self, selection: Selection, owner: str, unfinished: bool) -> Iterator[Picked]:
+        for text in selection.ids:
+            if allocation := self.allocation(text):
+                job = self.job(self.record(allocation.job))
+                for member in allocation.members:
+                    yield Picked(job, {member.step: RangeSet.of(member.position)}, False)
+                continue
+            records, reference = self.records(text, owner)
+            for record in records:
+                subject = _narrow(self.job(record), reference)
+                yield Picked(subject.job, subject.tasks, subject.step is None)
+        if not selection.ids:
+            store = self._store
+            for record in store.unfinished_jobs() if unfinished else store.latest_jobs_of(owner):
+                has_state = not selection.states or record.counts.keys() & selection.states
+                if record.owner == owner and has_state:
+                    job = self.job(record)
+                    yield Picked(job, job.everything(), True)
+
+
+def _narrow(job: Job, reference: Reference) -> Subject:
+    if reference.step is None and reference.task_index is None:
+        return Subject(job)
+    if reference.step is None and len(job.steps) > 1:
+        example = f"{job.steps[0].id}:{reference.task_index}"
+        raise InputError(f"job {job.id} has several steps.", f"Name one, as in {example}.")
+    step = job.step_named.get(reference.step or job.steps[0].spec.name)
+    if step is None:
+        listed = f"Its steps are: {', '.join(list(job.step_named)[:20])}."
+        raise NotFoundError(
+            f'job {job.id} has no step "{reference.step}".',
+            suggest(reference.step or "", job.step_named, listed),
+        )
+    if reference.task_index is None:
+        return Subject(job, step)
+    position = step.space.position(reference.task_index)
+    if position is None:
+        first, last = step.space.index(0), step.space.index(step.space.size - 1)
+        raise NotFoundError(
+            f"{step.id} has no task {reference.task_index}.",
+            f"Its tasks go from {first} to {last}.",
+        )
+    return Subject(job, step, position)
+
+
+def _filter(pick: Picked, selection: Selection) -> Picked:
+    phases = [phase for phase in Phase if phase.state in selection.states]
+    kept = {}
+    for step, positions in pick.by_step():
+        left = step.among(positions, phases) if phases else positions
+        for name, values in selection.where.items():
+            left = left & step.space.where(name, values)
+        if left:
+            kept[step.index] = left
+    return pick._replace(tasks=kept)

@@ -1,0 +1,200 @@
+"""Questions about jobs, tasks, allocations and providers. None of them changes anything."""
+
+from collections.abc import Collection
+from itertools import groupby, islice
+from operator import attrgetter
+
+from rota.core.job import Job, Step, shown_counts
+from rota.model import command, text
+from rota.model.ids import allocation_id
+from rota.model.ranges import RangeSet
+from rota.model.records import WENT_WRONG, HistoryRecord, JobRecord, Member
+from rota.model.requests import Selection
+from rota.model.states import JobState, Outcome
+from rota.model.views import (
+    AllocationView,
+    CommandView,
+    Detail,
+    HistoryEntry,
+    JobView,
+    Progress,
+    ProviderView,
+    TaskView,
+)
+from rota.service import launch, views
+from rota.service.lookup import Lookup, Picked, Subject
+from rota.service.service import Service
+from rota.store.store import ALL
+
+_INPUTS_SHOWN = 1000
+
+
+class Reports:
+    def __init__(self, service: Service, lookup: Lookup) -> None:
+        self._service = service
+        self._store = service.store
+        self._lookup = lookup
+
+    def jobs(
+        self,
+        owner: str,
+        ids: list[str],
+        states: Collection[JobState],
+        limit: int | None,
+        steps: bool,
+    ) -> list[JobView]:
+        wanted = states or list(JobState)
+        records: list[JobRecord] = []
+        for text_id in ids:
+            allocation = self._lookup.allocation(text_id)
+            records += self._lookup.records(str(allocation.job) if allocation else text_id, owner)[
+                0
+            ]
+        if not ids:
+            records += (job.record for job in self._service.state.jobs.values())
+            records += self._store.latest_finished_jobs(wanted, ALL if limit is None else limit)
+        chosen = {record.id: record for record in records if record.state in wanted}
+        return [
+            views.job_view(record, self._lookup.job(record) if steps else None)
+            for _, record in sorted(chosen.items())
+        ]
+
+    def tasks(self, owner: str, selection: Selection, offset: int, limit: int) -> list[TaskView]:
+        page: list[TaskView] = []
+        for pick in self._lookup.pick(selection, owner):
+            for step, positions in pick.by_step():
+                page += self._task_views(step, positions.slice(offset, limit - len(page)))
+                offset = max(0, offset - len(positions))
+        return page
+
+    def _task_views(self, step: Step, positions: RangeSet) -> list[TaskView]:
+        attempts = {
+            position: list(its)
+            for span in positions.spans()
+            for position, its in groupby(
+                self._store.attempts(step.job.id, step.index, span), attrgetter("position")
+            )
+        }
+        return [views.task_view(step, at, attempts.get(at, [])) for at in positions]
+
+    def allocations(
+        self, owner: str, selection: Selection, offset: int, limit: int
+    ) -> list[AllocationView]:
+        found = (
+            (pick.job, record)
+            for pick in self._lookup.pick(selection, owner)
+            for record in self._store.allocations(pick.job.id)
+            if pick.whole or any(m.position in pick.tasks.get(m.step, ()) for m in record.members)
+        )
+        return [views.allocation_view(*one) for one in islice(found, offset, offset + limit)]
+
+    async def progress(self, owner: str, selection: Selection, wait_s: float) -> Progress:
+        picks = self._lookup.pick(selection, owner, unfinished=True)
+        await self._service.until(lambda: all(map(self._is_done, picks)), wait_s)
+        # A job may have left memory meanwhile, or come back.
+        records = [self._store.job(pick.job.id) for pick in picks]
+        picks = [
+            pick._replace(job=self._lookup.job(record))
+            if record and record != pick.job.record
+            else pick
+            for pick, record in zip(picks, records, strict=True)
+        ]
+        done, counts = all(map(self._is_done, picks)), views.phase_counts(picks)
+        return Progress(
+            done=done,
+            succeeded=done and not any(counts[phase] for phase in WENT_WRONG),
+            counts=shown_counts(counts),
+            jobs=[views.job_view(pick.job.record, pick.job) for pick in picks],
+        )
+
+    def _is_done(self, pick: Picked) -> bool:
+        live = self._service.state.jobs.get(pick.job.id)
+        if live is None or pick.whole:
+            return live is None
+        return not any(positions - live.steps[at].ended for at, positions in pick.tasks.items())
+
+    def detail(self, owner: str, text_id: str) -> Detail:
+        subject = self._lookup.subject(text_id, owner)
+        job, step, position = subject
+        if record := self._lookup.allocation(text_id):
+            history = [
+                entry
+                for member in record.members
+                for entry in self._attempt_history(
+                    job.steps[member.step], member.position, record.id
+                )
+            ]
+            return Detail(
+                id=allocation_id(record.id),
+                kind="allocation",
+                job=views.job_view(job.record),
+                allocation=views.allocation_view(job, record),
+                history=history,
+            )
+        steps = (step.index, step.index + 1) if step else (0, len(job.steps))
+        history = [_entry(job, said) for said in self._store.history(job.id, steps, position)]
+        detail = Detail(
+            id=subject.id,
+            kind="step" if step else "job",
+            job=views.job_view(job.record, None if step else job),
+            step=views.step_view(step) if step else None,
+            history=history,
+        )
+        if step and position is not None:
+            detail.kind = "task"
+            detail.task = self._task_views(step, RangeSet.of(position))[0]
+            detail.command = self._command(step, position)
+            # Attempts first: at equal times, what the server said follows from them.
+            detail.history = sorted(
+                self._attempt_history(step, position) + history, key=attrgetter("time")
+            )
+        return detail
+
+    def _attempt_history(
+        self, step: Step, position: int, allocation: int | None = None
+    ) -> list[HistoryEntry]:
+        entries, task = [], step.task_id(position)
+        for attempt in self._store.attempts(step.job.id, step.index, (position, position + 1)):
+            if allocation not in (None, attempt.allocation):
+                continue
+            name = f"attempt {attempt.number}"
+            where = f"{name} on {attempt.machine}, in {allocation_id(attempt.allocation)}"
+            entries.append(
+                HistoryEntry(time=attempt.started, subject=task, event="started", message=where)
+            )
+            if attempt.finished is not None and attempt.outcome:
+                quiet = attempt.outcome is Outcome.SUCCEEDED or not attempt.message
+                message = name if quiet else f"{name}: {attempt.message}"
+                entries.append(
+                    HistoryEntry(
+                        time=attempt.finished, subject=task, event=attempt.outcome, message=message
+                    )
+                )
+        return entries
+
+    def _command(self, step: Step, position: int) -> CommandView:
+        """As it last ran, or else as it would run now."""
+        member = launch.past_member(self._store, step, position) or Member(
+            step=step.index, position=position, attempt=1, profile=step.lane_of(position).number
+        )
+        resolved = launch.resolve(step, member)
+        inputs = command.inputs(step.job.parameters, step.spec, position, resolved.values)
+        return CommandView(
+            argv=[launch.shown(arg) for arg in resolved.argv],
+            dir=resolved.dir,
+            inputs=inputs[:_INPUTS_SHOWN],
+            outputs=[text.fill(output, resolved.values) for output in step.spec.outputs],
+        )
+
+    def providers(self) -> list[ProviderView]:
+        service = self._service
+        return [
+            views.provider_view(machine, service.providers[name].runner_pid, service.clock())
+            for name, machine in service.state.machines.items()
+            if machine.config or machine.holders
+        ]
+
+
+def _entry(job: Job, said: HistoryRecord) -> HistoryEntry:
+    subject = Subject(job, None if said.step is None else job.steps[said.step], said.position)
+    return HistoryEntry(time=said.time, subject=subject.id, event=said.event, message=said.message)

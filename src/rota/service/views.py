@@ -1,0 +1,225 @@
+"""The core's objects and stored records, as clients see them."""
+
+from collections import Counter
+
+from rota.core.job import Job, Step
+from rota.core.machine import Machine
+from rota.core.room import GPUS, WHOLE_GPU
+from rota.model.ids import allocation_id
+from rota.model.records import AllocationRecord, AttemptRecord, JobRecord, Phase
+from rota.model.states import Outcome
+from rota.model.units import format_duration
+from rota.model.views import (
+    AllocationView,
+    AttemptView,
+    GpuView,
+    JobView,
+    ProviderView,
+    StepView,
+    TaskView,
+    UnitView,
+)
+from rota.service.lookup import Picked
+
+_REASONS = {
+    Phase.WAITING: "dependency",
+    Phase.BLOCKED: "dependency",
+    Phase.UNNEEDED: "dependency",
+    Phase.UP_TO_DATE: "up_to_date",
+    Phase.DELAYED: "retry_delay",
+}
+
+
+def job_view(record: JobRecord, job: Job | None = None) -> JobView:
+    """With the job itself, its steps and the time that is left too."""
+    return JobView(
+        id=record.id,
+        name=record.name,
+        owner=record.owner,
+        namespace=record.namespace,
+        version=record.version,
+        state=record.state,
+        counts=record.counts,
+        tasks=sum(record.counts.values()),
+        priority=record.priority,
+        max_parallel=record.max_parallel,
+        dir=record.dir,
+        submitted=record.submitted,
+        started=record.started,
+        finished=record.finished,
+        steps=[step_view(step) for step in job.steps] if job else None,
+        time_left_s=_time_left_s(job) if job else None,
+    )
+
+
+def _time_left_s(job: Job) -> float | None:
+    """At the present pace. A step that has finished no task is taken to be like the others."""
+    runs = sum(step.record.usage.runs for step in job.steps)
+    if not runs or not job.unfinished or not job.active:
+        return None
+    typical = sum(step.record.usage.total_s for step in job.steps) / runs
+    work = 0.0
+    for step in job.steps:
+        # On average, a running task is half done.
+        left = step.space.size - len(step.ended) - len(step.phases.get(Phase.RUNNING, ())) / 2
+        work += left * (_mean_run_s(step) or typical)
+    return work / job.active
+
+
+def _mean_run_s(step: Step) -> float | None:
+    usage = step.record.usage
+    return usage.total_s / usage.runs if usage.runs else None
+
+
+def step_view(step: Step) -> StepView:
+    return StepView(
+        id=step.id,
+        name=step.spec.name,
+        tasks=step.space.size,
+        counts=step.counts(),
+        after=[dependency.step for dependency in step.spec.after],
+        max_parallel=step.record.max_parallel,
+        mean_run_s=_mean_run_s(step),
+    )
+
+
+def phase_counts(picks: list[Picked]) -> Counter[Phase]:
+    counts: Counter[Phase] = Counter()
+    for pick in picks:
+        if pick.whole:
+            counts += pick.job.counts
+            continue
+        for step, positions in pick.by_step():
+            counts.update({phase: len(some & positions) for phase, some in step.phases.items()})
+    return counts
+
+
+def task_view(step: Step, position: int, attempts: list[AttemptRecord]) -> TaskView:
+    phase, profile = step.phase_of(position), step.lane_of(position).profile
+    reason = _REASONS.get(phase)
+    if phase is Phase.FAILED:
+        reason = attempts[-1].outcome
+    elif phase is Phase.HELD:
+        reason = hold_reason(step, position)
+    return TaskView(
+        id=step.task_id(position),
+        job=step.job.id,
+        step=step.spec.name,
+        index=step.space.index(position),
+        params=step.space.params(position),
+        state=phase.state,
+        reason=reason,
+        cpus=profile.request.cpus,
+        mem_mib=profile.request.mem_mib,
+        gpus=profile.request.gpus,
+        time_s=profile.request.time_s,
+        priority=profile.priority,
+        attempts=[attempt_view(attempt) for attempt in attempts],
+    )
+
+
+def hold_reason(step: Step, position: int) -> str | None:
+    """What a hook said or did, if it was a hook that held the task."""
+    task = step.tasks.get(position)
+    return step.record.hook_error or (task.hold_reason if task else None)
+
+
+def attempt_view(attempt: AttemptRecord) -> AttemptView:
+    return AttemptView(
+        number=attempt.number,
+        allocation=allocation_id(attempt.allocation),
+        provider=attempt.machine,
+        machine=attempt.machine,
+        outcome=attempt.outcome,
+        exit_code=attempt.exit_code,
+        signal=attempt.signal,
+        started=attempt.started,
+        finished=attempt.finished,
+        max_mem_mib=attempt.max_mem_mib,
+        cpu_s=attempt.cpu_s,
+        gpus=list(attempt.gpus),
+        message=attempt.message,
+    )
+
+
+def allocation_view(job: Job, record: AllocationRecord) -> AllocationView:
+    return AllocationView(
+        id=allocation_id(record.id),
+        provider=record.machine,
+        machine=record.machine,
+        native_id=None,
+        tasks=[job.steps[member.step].task_id(member.position) for member in record.members],
+        state=_allocation_state(record),
+        job_version=record.job_version,
+        cpus=record.request.cpus,
+        mem_mib=record.request.mem_mib,
+        disk_mib=record.request.disk_mib,
+        time_s=record.request.time_s,
+        gpus=list(record.gpus),
+        created=record.created,
+        finished=record.finished,
+    )
+
+
+def _allocation_state(record: AllocationRecord) -> str:
+    if record.finished is None:
+        started = any(member.started is not None for member in record.members)
+        return "running" if started else "pending"
+    outcomes = {member.outcome for member in record.members}
+    if Outcome.LOST in outcomes:
+        return "lost"
+    harmless = {None, Outcome.SUCCEEDED, Outcome.CANCELLED, Outcome.CHECKPOINTED}
+    return "complete" if outcomes <= harmless else "failed"
+
+
+def provider_view(machine: Machine, runner_pid: int | None, now: float) -> ProviderView:
+    room = machine.room
+    gpus = [
+        GpuView(
+            id=gpu.id,
+            type=gpu.type,
+            mem_mib=gpu.mem_mib,
+            used=room.gpu_used.get(gpu.id, 0) / WHOLE_GPU,
+            foreign=gpu.id in machine.foreign_gpus,
+        )
+        for gpu in room.gpus
+    ]
+    units = {
+        name: UnitView(total=total, used=room.used.get(name, 0), free=max(0, room.free(name)))
+        for name, total in room.capacity.items()
+    }
+    units[GPUS] = UnitView(
+        total=len(gpus),
+        used=sum(gpu.used for gpu in gpus),
+        free=sum(1 - gpu.used for gpu in gpus if not gpu.foreign),
+    )
+    state, message = _health(machine, now)
+    return ProviderView(
+        name=machine.provider,
+        kind="computing_resource",
+        engine="local",
+        state=state,
+        message=message,
+        running=len(machine.holders),
+        units=units,
+        gpus=gpus,
+        ad=machine.ad.to_old_text() if machine.ad else "",
+        runner_pid=runner_pid,
+    )
+
+
+def _health(machine: Machine, now: float) -> tuple[str, str | None]:
+    if machine.config is None:
+        return "down", "it is no longer in the config, and only finishes what it holds"
+    if machine.problem:
+        return "starting" if machine.ad is None else "down", machine.problem
+    if machine.benched(now):
+        return "benched", bench_message(machine, now)
+    return "ready", None
+
+
+def bench_message(machine: Machine, now: float) -> str:
+    jobs = ", ".join(map(str, machine.record.strikes))
+    rest = format_duration((machine.record.benched_until or now) - now)
+    why = f"tasks of jobs {jobs} failed there and then succeeded elsewhere; " if jobs else ""
+    return f"{why}it is tried again in {rest}"

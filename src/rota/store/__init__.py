@@ -1,0 +1,1 @@
+"""Durable state in SQLite. Tables hold the truth; history is for people."""

@@ -1,0 +1,60 @@
+"""Opening the database: its settings, its version, and the migrations that bring it up to date."""
+
+import os
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from rota.model.errors import UnavailableError
+
+APPLICATION_ID = int.from_bytes(b"rota")
+
+
+def migrations() -> list[str]:
+    """The scripts in order. A database's version is how many of them it has had."""
+    return [path.read_text() for path in sorted(Path(__file__).parent.glob("migrations/*.sql"))]
+
+
+def open_database(path: str, on_network: bool, scripts: Sequence[str]) -> sqlite3.Connection:
+    """The caller must hold the home's lock."""
+    # It holds captured environments. SQLite gives its side files the same mode.
+    os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+    address = f"file:{quote(os.fsencode(path))}" + ("?nolock=1" if on_network else "")
+    connection = sqlite3.connect(address, uri=True, isolation_level=None)
+    try:
+        version = _check_version(connection, path, len(scripts))
+        connection.execute(f"PRAGMA journal_mode = {'TRUNCATE' if on_network else 'WAL'}")
+        connection.execute("PRAGMA synchronous = FULL")
+        for number, script in enumerate(scripts[version:], version + 1):
+            connection.executescript(
+                f"BEGIN; {script}\nPRAGMA application_id = {APPLICATION_ID};"
+                f"PRAGMA user_version = {number}; COMMIT;"
+            )
+    except sqlite3.Error as error:
+        connection.close()
+        raise UnavailableError(
+            f"cannot open the database {path}: {error}.",
+            "It has been left as it was. If the disk is full, make room. If the file is damaged, "
+            "restore a copy of it, or move it away to start with an empty queue.",
+        ) from None
+    except UnavailableError:
+        connection.close()
+        raise
+    return connection
+
+
+def _check_version(connection: sqlite3.Connection, path: str, newest: int) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    ours = connection.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID
+    if not ours and connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+        raise UnavailableError(
+            f"{path} is some other program's database.", "Set ROTA_HOME to another folder."
+        )
+    if version > newest:
+        raise UnavailableError(
+            f"the database {path} is from a newer rota: it has format {version}, "
+            f"and this rota reads up to {newest}.",
+            "It has been left as it was. Upgrade rota, or set ROTA_HOME to another folder.",
+        )
+    return version

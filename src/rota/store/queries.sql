@@ -1,0 +1,138 @@
+-- name: set_counters
+UPDATE counters SET job = ?, allocation = ?;
+
+-- name: put_spec
+INSERT OR REPLACE INTO specs VALUES (?, ?);
+
+-- name: put_job
+INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+ON CONFLICT (id) DO UPDATE SET
+    state = excluded.state,
+    finished = excluded.finished,
+    blocked_by = excluded.blocked_by,
+    data = excluded.data;
+
+-- name: put_step
+INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?);
+
+-- name: put_chunk
+INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?);
+
+-- name: put_task
+INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?);
+
+-- name: put_attempt
+INSERT OR REPLACE INTO attempts VALUES (?, ?, ?, ?, ?);
+
+-- name: put_allocation
+INSERT INTO allocations VALUES (?, ?, ?, ?)
+ON CONFLICT (id) DO UPDATE SET finished = excluded.finished, data = excluded.data;
+
+-- name: drop_allocation
+DELETE FROM allocations WHERE id = ?;
+
+-- name: put_machine
+INSERT OR REPLACE INTO machines VALUES (?, ?);
+
+-- name: add_history
+INSERT INTO history VALUES (?, ?, ?, ?, ?, ?);
+
+-- name: put_runner
+INSERT OR REPLACE INTO runners VALUES (?, ?, ?);
+
+-- name: drop_runner
+DELETE FROM runners WHERE machine = ?;
+
+-- name: add_hook_due
+INSERT OR IGNORE INTO hooks_due VALUES (?);
+
+-- name: drop_hook_due
+DELETE FROM hooks_due WHERE job = ?;
+
+-- name: purge_job
+DELETE FROM jobs WHERE id = ?;
+DELETE FROM specs WHERE job = ?;
+DELETE FROM steps WHERE job = ?;
+DELETE FROM chunks WHERE job = ?;
+DELETE FROM tasks WHERE job = ?;
+DELETE FROM attempts WHERE job = ?;
+DELETE FROM allocations WHERE job = ?;
+DELETE FROM history WHERE job = ?;
+DELETE FROM hooks_due WHERE job = ?;
+
+-- name: counters
+SELECT job, allocation FROM counters;
+
+-- name: job
+SELECT data FROM jobs WHERE id = ?;
+
+-- name: job_by_token
+SELECT data FROM jobs WHERE owner = ? AND token = ?;
+
+-- name: unfinished_jobs
+SELECT data FROM jobs WHERE finished IS NULL ORDER BY id;
+
+-- name: latest_finished_jobs
+SELECT data FROM jobs
+WHERE finished IS NOT NULL AND instr(?, state)
+ORDER BY id DESC LIMIT ?;
+
+-- name: latest_jobs_of
+SELECT data FROM jobs WHERE +owner = ? ORDER BY id DESC LIMIT ?;
+
+-- name: jobs_named
+SELECT data FROM jobs WHERE owner = ? AND name = ? ORDER BY id;
+
+-- name: jobs_blocked_by
+SELECT data FROM jobs WHERE blocked_by = ? ORDER BY id;
+
+-- name: spec
+SELECT data FROM specs WHERE job = ?;
+
+-- name: steps
+SELECT data FROM steps WHERE job = ? ORDER BY step;
+
+-- name: steps_of_latest_namesakes
+SELECT data FROM steps
+WHERE job IN (SELECT id FROM jobs WHERE owner = ? AND name = ? ORDER BY id DESC LIMIT ?);
+
+-- name: chunks
+SELECT data FROM chunks WHERE job = ? ORDER BY step, chunk;
+
+-- name: tasks
+SELECT data FROM tasks WHERE job = ?;
+
+-- name: attempts
+SELECT data FROM attempts
+WHERE job = ? AND step = ? AND position >= ? AND position < ?
+ORDER BY position, number;
+
+-- name: allocation
+SELECT data FROM allocations WHERE id = ?;
+
+-- name: allocations
+SELECT data FROM allocations WHERE job = ? ORDER BY id;
+
+-- name: unfinished_allocations
+SELECT data FROM allocations WHERE finished IS NULL ORDER BY id;
+
+-- name: history
+-- What was said of a job, of a step or all steps, and of a task or none.
+SELECT job, step, position, time, event, message FROM (
+    SELECT rowid AS entry, * FROM history WHERE job = :job AND step IS NULL
+    UNION ALL
+    SELECT rowid, * FROM history
+    WHERE job = :job AND step BETWEEN :first_step AND :last_step AND position IS NULL
+    UNION ALL
+    SELECT rowid, * FROM history WHERE job = :job AND step = :first_step AND position = :position
+    ORDER BY entry DESC LIMIT :limit
+) ORDER BY entry;
+
+-- name: machines
+SELECT data FROM machines;
+
+-- name: runners
+SELECT machine, spool, journal_offset FROM runners;
+
+-- name: hooks_due
+SELECT job FROM hooks_due ORDER BY job;

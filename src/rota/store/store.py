@@ -1,0 +1,173 @@
+"""Records in and out of the database, through the named queries in `queries.sql`."""
+
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec import json
+
+from rota.model.errors import UnavailableError
+from rota.model.job import JobSpec
+from rota.model.ranges import Span
+from rota.model.records import (
+    AllocationRecord,
+    AttemptRecord,
+    ChunkRecord,
+    Commit,
+    Counters,
+    HistoryRecord,
+    JobRecord,
+    MachineRecord,
+    RunnerRecord,
+    Snapshot,
+    StepRecord,
+    StoredJob,
+    TaskRecord,
+)
+from rota.model.states import JobState
+from rota.store.database import migrations, open_database
+
+T = TypeVar("T")
+ALL = -1
+"""As a limit."""
+_encode = json.Encoder().encode
+
+
+@cache
+def _queries() -> dict[str, list[str]]:
+    """The statements under each `-- name:` line."""
+    source = Path(__file__).with_name("queries.sql").read_text()
+    _, *parts = re.split(r"^-- name: (\w+)\n", source, flags=re.MULTILINE)
+    return {
+        name: body.split(";\n")[:-1] for name, body in zip(parts[::2], parts[1::2], strict=True)
+    }
+
+
+class Store:
+    def __init__(self, path: str, on_network: bool = False) -> None:
+        self._path = path
+        self._db = open_database(path, on_network, migrations())
+
+    def close(self) -> None:
+        self._db.close()
+
+    def commit(self, commit: Commit) -> None:
+        """On return it is on disk. On UnavailableError none of it is."""
+        try:
+            self._db.execute("BEGIN IMMEDIATE")
+            for name, rows in _writes(commit):
+                for statement in _queries()[name] if rows else ():
+                    self._db.executemany(statement, rows)
+            self._db.execute("COMMIT")
+        except sqlite3.OperationalError as error:
+            raise UnavailableError(
+                f"cannot write to {self._path}: {error}.",
+                "Nothing was changed. Running tasks carry on, and their results are recorded "
+                "once there is room; `rota purge` deletes old jobs' logs.",
+            ) from None
+        finally:
+            if self._db.in_transaction:
+                self._db.rollback()
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(
+            Counters(*self._rows("counters").fetchone()),
+            [self.whole_job(record) for record in self.unfinished_jobs()],
+            self._all(AllocationRecord, "unfinished_allocations"),
+            self._all(MachineRecord, "machines"),
+        )
+
+    def whole_job(self, record: JobRecord) -> StoredJob:
+        return StoredJob(
+            record,
+            self._all(JobSpec, "spec", record.id)[0],
+            self._all(StepRecord, "steps", record.id),
+            self._all(ChunkRecord, "chunks", record.id),
+            self._all(TaskRecord, "tasks", record.id),
+        )
+
+    def job(self, job: int) -> JobRecord | None:
+        return self._one(JobRecord, "job", job)
+
+    def job_by_token(self, owner: str, token: str) -> JobRecord | None:
+        return self._one(JobRecord, "job_by_token", owner, token)
+
+    def unfinished_jobs(self) -> list[JobRecord]:
+        return self._all(JobRecord, "unfinished_jobs")
+
+    def latest_finished_jobs(self, states: Iterable[JobState], limit: int = ALL) -> list[JobRecord]:
+        return self._all(JobRecord, "latest_finished_jobs", " ".join(states), limit)
+
+    def latest_jobs_of(self, owner: str, limit: int = ALL) -> list[JobRecord]:
+        return self._all(JobRecord, "latest_jobs_of", owner, limit)
+
+    def jobs_named(self, owner: str, name: str) -> list[JobRecord]:
+        return self._all(JobRecord, "jobs_named", owner, name)
+
+    def jobs_blocked_by(self, job: int) -> list[JobRecord]:
+        return self._all(JobRecord, "jobs_blocked_by", job)
+
+    def steps_of_latest_namesakes(self, owner: str, name: str, jobs: int) -> list[StepRecord]:
+        return self._all(StepRecord, "steps_of_latest_namesakes", owner, name, jobs)
+
+    def attempts(self, job: int, step: int, positions: Span) -> list[AttemptRecord]:
+        return self._all(AttemptRecord, "attempts", job, step, *positions)
+
+    def allocation(self, number: int) -> AllocationRecord | None:
+        return self._one(AllocationRecord, "allocation", number)
+
+    def allocations(self, job: int) -> Iterator[AllocationRecord]:
+        return (
+            json.decode(row[0], type=AllocationRecord) for row in self._rows("allocations", job)
+        )
+
+    def history(
+        self, job: int, steps: Span, position: int | None = None, limit: int = 500
+    ) -> list[HistoryRecord]:
+        """The latest entries about a job, these steps, and one task of the first, oldest first."""
+        wanted = {"job": job, "position": position, "limit": limit}
+        wanted |= {"first_step": steps[0], "last_step": steps[1] - 1}
+        return [HistoryRecord(*row) for row in self._db.execute(_queries()["history"][0], wanted)]
+
+    def runners(self) -> dict[str, RunnerRecord]:
+        return {row[0]: RunnerRecord(*row) for row in self._rows("runners")}
+
+    def hooks_due(self) -> list[int]:
+        return [job for (job,) in self._rows("hooks_due")]
+
+    def _rows(self, query: str, *values: object) -> sqlite3.Cursor:
+        return self._db.execute(_queries()[query][0], values)
+
+    def _all(self, kind: type[T], query: str, *values: object) -> list[T]:
+        return [json.decode(data, type=kind) for (data,) in self._rows(query, *values)]
+
+    def _one(self, kind: type[T], query: str, *values: object) -> T | None:
+        return next(iter(self._all(kind, query, *values)), None)
+
+
+def _writes(c: Commit) -> Iterator[tuple[str, Sequence[Any]]]:
+    yield "set_counters", [c.counters] if c.counters else []
+    yield "put_spec", [(job, _encode(spec)) for job, spec in c.specs.items()]
+    yield (
+        "put_job",
+        [
+            (j.id, j.owner, j.name, j.token, j.state.value, j.finished, j.blocked_by, _encode(j))
+            for j in c.jobs
+        ],
+    )
+    yield "put_step", [(s.job, s.step, s.name, _encode(s)) for s in c.steps]
+    yield "put_chunk", [(k.job, k.step, k.chunk, _encode(k)) for k in c.chunks]
+    yield "put_task", [(t.job, t.step, t.position, _encode(t)) for t in c.tasks]
+    yield "put_attempt", [(a.job, a.step, a.position, a.number, _encode(a)) for a in c.attempts]
+    yield "put_allocation", [(a.id, a.job, a.finished, _encode(a)) for a in c.allocations]
+    yield "drop_allocation", [(number,) for number in c.unused_allocations]
+    yield "put_machine", [(m.name, _encode(m)) for m in c.machines]
+    yield "add_history", c.history
+    yield "put_runner", c.runners
+    yield "drop_runner", [(machine,) for machine in c.gone_runners]
+    yield "drop_hook_due", [(job,) for job in c.hooks_done]
+    yield "add_hook_due", [(job,) for job in c.hooks_due]
+    yield "purge_job", [(job,) for job in c.purged_jobs]
