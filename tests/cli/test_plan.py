@@ -112,6 +112,7 @@ def test_a_job_file_may_come_from_stdin(plan):
     ("args", "said"),
     [
         (["jbo.yaml", "--json"], 'Did you mean "job.yaml"?'),
+        (["absent.sh", "--epochs", "3"], '"absent.sh" does not exist'),
         (["job.yaml", "extra"], "takes no arguments"),
         (["job.yaml", "--rules", "r.yaml"], "--rules: this option is not built yet"),
         (["-J", b"caf\xe9", "--", "true"], "not valid UTF-8"),

@@ -154,7 +154,16 @@ def shell(script):
     return f"params:\n  sample: [a, b]\nsteps:\n  s:\n    run: |\n      {script}"
 
 
-@pytest.mark.parametrize("script", ["cat $sample", 'cat "in/${sample}.fq"', "x ${sample%.fq}"])
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cat $sample",
+        'cat "in/${sample}.fq"',
+        "x ${sample%.fq}",
+        'echo "sample $sample"',
+        "x sample=$sample",
+    ],
+)
 def test_shell_text_that_is_sure_to_miss_a_parameter_is_refused(folder, script):
     assert folder.refusal(shell(script)).startswith('job.yaml:5: step "s" uses $sample')
 
@@ -165,6 +174,9 @@ def test_shell_text_that_is_sure_to_miss_a_parameter_is_refused(folder, script):
         "for sample in a b; do echo $sample; done",
         "sample=a; echo $sample",
         "while read -r sample; do echo $sample; done",
+        "IFS=';' read -d ';' a sample < f; echo $sample",
+        "printf -v sample %s 1; echo $sample",
+        "(( sample = 1 )); echo $sample",
         "echo ${sample:-all}",
         "echo '$sample' \\$sample # $sample",
         """echo "$(awk '{print $sample}')" """,

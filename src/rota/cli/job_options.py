@@ -3,6 +3,7 @@
 Click only collects their text. `rota.formats` reads it, as it would the same values in a file.
 """
 
+import os
 from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, NamedTuple
@@ -156,7 +157,9 @@ class _Words(click.Argument):
                 return parsed
             from rota.formats.command_line import names_job_file
 
-            parser.allow_interspersed_args = names_job_file(words[0])
+            # A misspelt script is to be reported as missing, not its options as unknown.
+            exists = words[0] == "-" or os.path.exists(words[0])
+            parser.allow_interspersed_args = exists and names_job_file(words[0])
             return parse(list(args))
 
         parser.parse_args = parse_args

@@ -26,7 +26,7 @@ _PLANNED = {
     "Nomad jobs": _NOMAD,
     "DAGMan files": r"^[ \t]*(?:JOB|SPLICE|SUBDAG[ \t]+EXTERNAL)[ \t]+[^\s:=]+[ \t]+\S",
     "HTCondor submit files": r"^[ \t]*(?:executable[ \t]*=|queue(?:[ \t]+[^:=\s].*)?$)",
-    "OurGrid job files": r"^[ \t]*(?:job|task)[ \t]*:[\s\S]*?^[ \t]*remote[ \t]*:",
+    "OurGrid job files": r"\A(?:\s|#.*\n)*+job[ \t]*:[\s\S]*?^[ \t]*task[ \t]*:",
 }
 
 

@@ -3,7 +3,6 @@
 import codecs
 import os
 import re
-import sys
 from collections.abc import Iterable
 
 from rota.model.errors import InputError, Origin, suggest
@@ -30,9 +29,7 @@ def read_text(path: str, limit_mib: int, named_at: Origin | None = None) -> str:
     """A file's text, with plain newlines. `named_at` is blamed if the file cannot be read."""
     limit = limit_mib * 2**20
     try:
-        with open(
-            sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN
-        ) as file:
+        with open(0 if path == STDIN else path, "rb", closefd=path != STDIN) as file:
             too_large = os.fstat(file.fileno()).st_size > limit
             data = b"" if too_large else file.read(limit + 1)
     except (OSError, ValueError) as error:

@@ -33,6 +33,12 @@ _IN_BARE = re.compile(
 )
 _MENTION = re.compile(rf"\$\{{?[#!]?({text.NAME.pattern})")
 _PLAIN_USE = re.compile(rf"\$(?:({text.NAME.pattern})|\{{({text.NAME.pattern})[}}%#/^,])")
+_GUARDED = re.compile(rf"\$\{{({text.NAME.pattern}):?[-+=]")
+_ASSIGNED = re.compile(rf"(?<![\w-])({text.NAME.pattern})(?:\[|\+?=(?!\"?\$\{{?\1\b))")
+_MAY_ASSIGN = re.compile(
+    r"(?:\(\(|\b(?:for|select|read|readarray|mapfile|getopts|let|declare|typeset|local)\s|-v\s)"
+    r"(?:\\\n|'[^'\n]*'|\"[^\"\n]*\"|[^;\n])*"
+)
 _MAY_DEFINE_ANYTHING = re.compile(
     r"\b(?:source|eval|activate|module|set\s+\+\w+)\b|(?:^|[;&|(\s])\.\s", re.MULTILINE
 )
@@ -59,10 +65,9 @@ def _needs(script: str) -> frozenset[str]:
         if quoting in (Quoting.BARE, Quoting.DOUBLE)
         for use in _PLAIN_USE.finditer(script, start, stop)
     }
-    # A name that stands alone may be assigned, looped over or read; `${name-}` may be a test.
-    alone = re.findall(rf"(?<![\w$/.-])(?<!\$\{{)({text.NAME.pattern})(?![\w/.-])", script)
-    guarded = re.findall(rf"\$\{{({text.NAME.pattern}):?[-+=]", script)
-    return frozenset(used.difference(alone, guarded))
+    for statement in _MAY_ASSIGN.findall(script):
+        used.difference_update(text.NAME.findall(_MENTION.sub("", statement)))
+    return frozenset(used.difference(_ASSIGNED.findall(script), _GUARDED.findall(script)))
 
 
 def stretches(script: str) -> Iterator[tuple[Quoting, int, int]]:

@@ -65,6 +65,7 @@ class _Tree:
         self.root: Node | None = None
         self._file = file
         self._numbered = numbered
+        self._latest = self.origin(0)  # The values of one line share it.
         self._open: list[_Open] = []
         # A node's weight is how many values it would have if its aliases were written out.
         self._anchors: dict[str, tuple[Node, int]] = {}
@@ -90,7 +91,9 @@ class _Tree:
             self._alias(event)
 
     def _start(self, event: Any) -> Origin:
-        origin = self.origin(event.start_mark.line)
+        if self._latest.line != event.start_mark.line + 1:
+            self._latest = self.origin(event.start_mark.line)
+        origin = self._latest
         if event.tag is not None and not event.tag.startswith("tag:yaml.org,2002:"):
             raise InputError('YAML reads a value that starts with "!" as a tag.', _QUOTE, origin)
         return origin

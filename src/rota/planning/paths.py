@@ -33,7 +33,7 @@ def check_paths(job: JobSpec, parameters: Parameters, settled: Mapping[str, Laye
             inputs.append(Setting(step.stdin, settings["stdin"].origin))
         for template, origin in inputs:
             warnings += files.check_input(step, template, origin)
-        warnings += _shared_logs(step, parameters, settings)
+        warnings += _shared_files(step, parameters, settings)
     return warnings
 
 
@@ -139,9 +139,12 @@ def _upwards(path: str) -> Iterator[str]:
         path = os.path.dirname(path)
 
 
-def _shared_logs(step: StepSpec, parameters: Parameters, settings: Layer) -> Iterator[str]:
-    for key, template in (("stdout", step.stdout), ("stderr", step.stderr)):
-        if not template or template.startswith("/dev/") or parameters.of(step).size == 1:
+def _shared_files(step: StepSpec, parameters: Parameters, settings: Layer) -> Iterator[str]:
+    if parameters.of(step).size == 1:
+        return
+    written = [("stdout", step.stdout), ("stderr", step.stderr)]
+    for key, template in (*written, *(("outputs", path) for path in step.outputs)):
+        if not template or template.startswith("/dev/"):
             continue
         if not {*step.each, "ROTA_INDEX", "ROTA_TASK"}.intersection(text.names(template)):
             yield (
