@@ -43,7 +43,8 @@ def test_without_hooks_there_is_no_process_and_no_slow_import():
         import asyncio, os, sys
         from rota.hooks.host import HookHost
         print(asyncio.run(HookHost([], 1).start()))
-        print(sorted({"importlib.metadata", "rota.classad", "rota.hooks.subjects"} & set(sys.modules)))
+        slow = {"importlib.metadata", "rota.classad", "rota.hooks.subjects"}
+        print(sorted(slow & set(sys.modules)))
         print(sum(os.times()[2:4]), open(f"/proc/self/task/{os.getpid()}/children").read())
     """
     output = subprocess.check_output([sys.executable, "-c", program], text=True)
