@@ -9,7 +9,7 @@ from rota.core.machine import Allocation
 from rota.core.profiles import changed, describe_change
 from rota.core.restore import restore_job
 from rota.core.state import State
-from rota.model.ranges import RangeSet
+from rota.model.ranges import RangeSet, among_keys
 from rota.model.records import Member, Phase, TaskRecord
 from rota.model.requests import Changes
 from rota.model.states import Outcome, When
@@ -142,6 +142,7 @@ def retry(state: State, event: Retry) -> int:
     _told(state, job, ended, "retried", count, notes)
     count += dependencies.reopen(state, job, ended)
     jobs.open_gates(state, job, event.ended_jobs)
+    state.unsettle(job.batches)
     allocations.recall_leads(state)
     return 0 if job.record.blocked_by is not None else count
 
@@ -177,9 +178,7 @@ def _by_step(job: Job, tasks: Tasks) -> list[tuple[Step, RangeSet]]:
 
 
 def _troubled(step: Step, positions: RangeSet) -> list[TaskRecord]:
-    if len(positions) < len(step.tasks):
-        return [step.tasks[position] for position in positions if position in step.tasks]
-    return [task for position, task in step.tasks.items() if position in positions]
+    return [step.tasks[position] for position in among_keys(positions, step.tasks)]
 
 
 def _allocated(state: State, job: Job, tasks: Tasks) -> Iterator[tuple[Allocation, list[Member]]]:
@@ -190,7 +189,9 @@ def _allocated(state: State, job: Job, tasks: Tasks) -> Iterator[tuple[Allocatio
         members = [
             member
             for member in allocation.record.members
-            if member.outcome is None and member.position in tasks.get(member.step, ())
+            if member.outcome is None
+            and not member.returned
+            and member.position in tasks.get(member.step, ())
         ]
         if members:
             yield allocation, members

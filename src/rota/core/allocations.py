@@ -1,8 +1,10 @@
 """An allocation's life: placed, prepared, run member by member, and released."""
 
 from rota.core import attempts
+from rota.core.batches import link_members
 from rota.core.effects import Assign, Prepare, Recall
-from rota.core.events import Ended, Prepared, Released, RunnerGone, Started
+from rota.core.events import Ended, Prepared, Recalled, Released, RunnerGone, Started
+from rota.core.job import BatchLane, Lane
 from rota.core.machine import Allocation
 from rota.core.policy.lead import shape_key
 from rota.core.policy.placement import Placement
@@ -28,21 +30,14 @@ def place(state: State, placement: Placement) -> None:
     number = state.counters.allocation + 1
     state.counters = state.counters._replace(allocation=number)
     shape = machine.shape(shape_key(lane), number)
-    task = step.tasks.get(position)
-    member = Member(
-        step=step.index,
-        position=position,
-        attempt=task.attempts + 1 if task else 1,
-        profile=lane.number,
-        amendment=task.amendment if task else None,
-    )
+    members = _take_tasks(state, lane)
     record = AllocationRecord(
         id=number,
         job=step.job.id,
         job_version=step.job.record.version,
         machine=machine.name,
         request=request,
-        members=[member],
+        members=members,
         shape=shape.number,
         slot=0 if lead else machine.free_slot(),
         created=state.now,
@@ -50,13 +45,38 @@ def place(state: State, placement: Placement) -> None:
         lead=lead,
         unprepared=state.hooks.before_attempt,
     )
-    state.move(step, RangeSet.of(position), Phase.QUEUED, Phase.ASSIGNED)
     register(state, Allocation(record, step.job, machine, shape))
     state.ledger.allocations[number] = record
     state.ledger.effects.append(Prepare(record) if record.unprepared else Assign(record))
 
 
+def _take_tasks(state: State, lane: Lane) -> list[Member]:
+    members = []
+    for its_lane, positions in lane.next_tasks():
+        step = its_lane.step
+        for position in positions:
+            task = step.tasks.get(position)
+            members.append(
+                Member(
+                    step=step.index,
+                    position=position,
+                    attempt=task.attempts + 1 if task else 1,
+                    profile=its_lane.number,
+                    amendment=task.amendment if task else None,
+                )
+            )
+        state.gather(step, positions, (Phase.QUEUED, Phase.WAITING), Phase.ASSIGNED)
+    if isinstance(lane, BatchLane):
+        link_members(members, lane.step.job.steps)
+        lane.queued = RangeSet()
+        state.queue.remove(lane)
+        lane.batch.lane = None
+    return members
+
+
 def register(state: State, allocation: Allocation) -> None:
+    if allocation.batch and not any(member.returned for member in allocation.record.members):
+        allocation.batch.out = allocation.record.id
     state.allocations[allocation.record.id] = allocation
     allocation.job.allocations.add(allocation.record.id)
     allocation.machine.add(allocation)
@@ -108,14 +128,15 @@ def recall_leads(state: State, spared_owner: str | None = None, spared_from: int
 
 def started(state: State, event: Started) -> None:
     allocation = state.allocations.get(event.allocation)
-    if allocation is None or allocation.record.members[event.member].started is not None:
-        return  # Runners may repeat themselves.
+    if allocation is None:
+        return  # Runners may repeat themselves, and report late.
     job, member = allocation.job, allocation.record.members[event.member]
+    if member.started is not None or member.returned:
+        return
     member.started = event.time
     if job.record.started is None:
         job.record.started = event.time
     state.move(job.steps[member.step], RangeSet.of(member.position), Phase.ASSIGNED, Phase.RUNNING)
-    state.ledger.allocations[event.allocation] = allocation.record
     state.ledger.note_attempt(_attempt(allocation.record, member, event.time))
 
 
@@ -134,7 +155,6 @@ def ended(state: State, event: Ended) -> None:
     attempt.max_mem_mib = event.max_mem_mib
     attempt.cpu_s = event.cpu_s
     attempt.message = event.message
-    state.ledger.allocations[event.allocation] = allocation.record
     state.ledger.note_attempt(attempt)
     attempts.ended(state, allocation.job.steps[member.step], attempt, member.cancelled)
 
@@ -150,6 +170,23 @@ def _attempt(record: AllocationRecord, member: Member, start: float) -> AttemptR
         started=start,
         gpus=record.gpus,
     )
+
+
+def recalled(state: State, event: Recalled) -> None:
+    if allocation := state.allocations.get(event.allocation):
+        _return_unstarted(state, allocation)
+        state.ledger.allocations[event.allocation] = allocation.record
+
+
+def _return_unstarted(state: State, allocation: Allocation) -> None:
+    for member in allocation.record.members:
+        if member.started is None and not member.returned:
+            member.returned = True
+            step = allocation.job.steps[member.step]
+            attempts.returned(state, step, member.position, member.cancelled)
+    if allocation.batch and allocation.batch.out == allocation.record.id:
+        allocation.batch.out = None
+        state.unsettle([allocation.batch])
 
 
 def released(state: State, event: Released) -> None:
@@ -181,10 +218,9 @@ def _release(
 ) -> None:
     record, job = allocation.record, allocation.job
     for at, member in enumerate(record.members):
-        if member.started is None:
-            attempts.returned(state, job.steps[member.step], member.position, member.cancelled)
-        elif member.outcome is None:
+        if member.started is not None and member.outcome is None:
             ended(state, Ended(record.id, at, time, Outcome.LOST, message=loss))
+    _return_unstarted(state, allocation)
     allocation.machine.remove(allocation)
     del state.allocations[record.id]
     job.allocations.remove(record.id)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import inf
 from typing import assert_never
 
-from rota.core import actions, allocations, attempts, events, jobs
+from rota.core import actions, allocations, attempts, batches, events, jobs
 from rota.core.effects import Assign, Effect, Prepare, Recall, Review
 from rota.core.ledger import Ledger
 from rota.core.policy.placement import Pass
@@ -31,6 +31,8 @@ class Core:
                 allocations.ended(state, event)
             case events.Released():
                 allocations.released(state, event)
+            case events.Recalled():
+                allocations.recalled(state, event)
             case events.Submit():
                 return self._submit(event)
             case events.Retry():
@@ -77,8 +79,11 @@ class Core:
             return
         match event:
             case events.MachineUp():
+                before = machine.ad, machine.room.gpus
                 machine.describe(event)
-                self.state.matcher.forget()
+                if before != (machine.ad, machine.room.gpus):
+                    self.state.matcher.forget()
+                    self.state.unsettle(b for job in self.state.jobs.values() for b in job.batches)
             case events.MachineDown():
                 machine.problem = event.problem
             case events.RunnerGone():
@@ -92,6 +97,7 @@ class Core:
         attempts.queue_due_retries(state)
         actions.halt_broken_jobs(state)
         jobs.retire_finished(state)
+        batches.form_unsettled(state)
         walk = Pass(state, now)
         for placement in walk.placements():
             allocations.place(state, placement)

@@ -77,6 +77,12 @@ class Ended(Struct, frozen=True):
     message: str | None = None
 
 
+class Recalled(Struct, frozen=True):
+    """A member still runs, and none that has not started will."""
+
+    allocation: int
+
+
 class Released(Struct, frozen=True):
     allocation: int
     time: float
@@ -145,6 +151,7 @@ Event = (
     | Action
     | Started
     | Ended
+    | Recalled
     | Released
     | MachineUp
     | MachineDown

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
+from typing import TYPE_CHECKING, NamedTuple
 
 from rota.core.link import Link
 from rota.model.ids import task_id
-from rota.model.job import JobSpec, StepSpec
+from rota.model.job import BatchSpec, JobSpec, StepSpec
 from rota.model.ranges import RangeSet
 from rota.model.records import ENDED, JobRecord, Phase, Profile, StepRecord, TaskRecord
 from rota.model.space import Parameters
@@ -28,15 +30,70 @@ class Lane:
         self.step = step
         self.number = number
         self.profile = profile
-        self.order = (-profile.priority, step.job.id, step.index, number)
+        self.order: tuple[int, ...] = (-profile.priority, step.job.id, step.index, number)
         self.positions = RangeSet()
         self.queued = RangeSet()
         self.task_class: TaskClass | None = None
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        return (self.step,)
+
+    def next_tasks(self) -> list[Part]:
+        """What the next allocation would hold."""
+        return [Part(self, RangeSet.of(self.queued.first))]
+
+
+class Part(NamedTuple):
+    lane: Lane
+    positions: RangeSet
+
+
+class Batch:
+    """Tasks that the planner grouped. They stand in the queue together, never in their lanes."""
+
+    __slots__ = ("blocker", "job", "lane", "members", "number", "out", "segments", "spec")
+
+    def __init__(self, job: Job, number: int, spec: BatchSpec) -> None:
+        self.job = job
+        self.number = number
+        self.spec = spec
+        self.segments = [(job.steps[at], (start, stop)) for at, start, stop in spec.members]
+        self.members: dict[Step, RangeSet] = {}
+        for step, span in self.segments:
+            self.members.setdefault(step, RangeSet()).add(*span)
+        self.lane: BatchLane | None = None
+        self.blocker: tuple[Step, int] | None = None
+        """An unfinished task outside it that it waits for."""
+        self.out: int | None = None
+        """The allocation that may still start members of it."""
+
+
+class BatchLane(Lane):
+    """The members of a batch that can go now. Its one queued task stands for them all."""
+
+    __slots__ = ("batch", "parts")
+
+    def __init__(self, batch: Batch, profile: Profile, parts: list[Part]) -> None:
+        super().__init__(parts[0].lane.step, -1, profile)
+        self.order = (*self.order, batch.number)
+        self.queued = RangeSet.of(parts[0].positions.first)
+        self.batch = batch
+        self.parts = parts
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        return list(dict.fromkeys(part.lane.step for part in self.parts))
+
+    def next_tasks(self) -> list[Part]:
+        return self.parts
 
 
 class Step:
     __slots__ = (
         "active",
+        "batch_spans",
+        "batched",
         "dependants",
         "ended",
         "index",
@@ -49,6 +106,7 @@ class Step:
         "space",
         "spec",
         "tasks",
+        "watchers",
     )
 
     def __init__(self, job: Job, spec: StepSpec, record: StepRecord) -> None:
@@ -64,6 +122,10 @@ class Step:
         self.tasks: dict[int, TaskRecord] = {}
         self.links: list[Link] = []
         self.dependants: list[Link] = []
+        self.batched = RangeSet()
+        self.batch_spans: list[tuple[int, int, Batch]] = []
+        self.watchers: dict[int, list[Batch]] = {}
+        """Batches to form again when a task ends."""
         self.active = 0
         """Allocations that hold resources for it."""
         self.recent_s: float | None = None
@@ -81,6 +143,16 @@ class Step:
 
     def lane_of(self, position: int) -> Lane:
         return next(lane for lane in self.lanes if position in lane.positions)
+
+    def batches_of(self, positions: RangeSet) -> Iterator[Batch]:
+        for start, stop in positions.spans():
+            at = bisect_right(self.batch_spans, start, key=itemgetter(1))
+            while at < len(self.batch_spans) and self.batch_spans[at][0] < stop:
+                yield self.batch_spans[at][2]
+                at += 1
+
+    def batch_of(self, position: int) -> Batch | None:
+        return next(self.batches_of(RangeSet.of(position)), None)
 
     def among(self, positions: RangeSet, phases: Iterable[Phase]) -> RangeSet:
         """Those of the positions that are in one of the phases."""
@@ -103,8 +175,9 @@ class Step:
             self.ended |= positions
             self.job.unfinished -= len(positions)
         elif phase is Phase.QUEUED:
+            alone = positions - self.batched if self.batched else positions
             for lane in self.lanes:
-                lane.queued |= positions & lane.positions
+                lane.queued |= alone & lane.positions
 
     def leave(self, positions: RangeSet, phase: Phase) -> None:
         self.phases[phase] -= positions
@@ -134,6 +207,7 @@ class Job:
     __slots__ = (
         "active",
         "allocations",
+        "batches",
         "counts",
         "id",
         "order",
@@ -165,6 +239,13 @@ class Job:
                 link = Link(self.step_named[dependency.step], step, dependency)
                 step.links.append(link)
                 link.upstream.dependants.append(link)
+        self.batches = [Batch(self, at, batch) for at, batch in enumerate(spec.batches)]
+        for batch in self.batches:
+            for step, span in batch.segments:
+                step.batch_spans.append((*span, batch))
+        for step in self.steps if self.batches else ():
+            step.batch_spans.sort(key=itemgetter(0))
+            step.batched = RangeSet((start, stop) for start, stop, _ in step.batch_spans)
 
     def everything(self) -> dict[int, RangeSet]:
         return {step.index: step.space.everything() for step in self.steps}

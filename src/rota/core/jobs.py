@@ -124,6 +124,7 @@ def open_gates(state: State, job: Job, ended_jobs: Mapping[int, JobState]) -> No
 
 
 def _admit_all(state: State, job: Job) -> None:
+    state.unsettle(job.batches)
     for step in job.order:
         if Phase.WAITING in step.phases:
             dependencies.admit(state, step, step.phases[Phase.WAITING].copy())

@@ -29,7 +29,7 @@ class Shape:
 
 
 class Allocation:
-    __slots__ = ("job", "machine", "record", "shape", "steps")
+    __slots__ = ("batch", "job", "machine", "record", "shape", "steps")
 
     def __init__(self, record: AllocationRecord, job: Job, machine: Machine, shape: Shape) -> None:
         self.record = record
@@ -39,6 +39,7 @@ class Allocation:
         self.steps: list[Step] = [
             job.steps[at] for at in dict.fromkeys(member.step for member in record.members)
         ]
+        self.batch = self.steps[0].batch_of(record.members[0].position)
 
 
 class Reservation(NamedTuple):

@@ -45,16 +45,16 @@ class Queue:
         """Keep exactly those of the step's lanes that have a queued task."""
         for lane in step.lanes:
             if lane.queued and lane.task_class is None:
-                self._add(lane)
+                self.add(lane)
             elif not lane.queued:
-                self._remove(lane)
+                self.remove(lane)
 
     def reclassify(self, step: Step) -> None:
         for lane in step.lanes:
-            self._remove(lane)
+            self.remove(lane)
         self.update(step)
 
-    def _add(self, lane: Lane) -> None:
+    def add(self, lane: Lane) -> None:
         job, profile = lane.step.job, lane.profile
         key = ClassKey(
             job.record.owner,
@@ -68,7 +68,7 @@ class Queue:
         lane.task_class = self.classes[key]
         insort(lane.task_class.lanes, lane, key=_ORDER)
 
-    def _remove(self, lane: Lane) -> None:
+    def remove(self, lane: Lane) -> None:
         task_class, lane.task_class = lane.task_class, None
         if task_class is not None:
             del task_class.lanes[bisect_left(task_class.lanes, lane.order, key=_ORDER)]

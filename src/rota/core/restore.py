@@ -39,6 +39,7 @@ def restore_state(config: Config, hooks: HookPoints, snapshot: Snapshot) -> Stat
         job = state.jobs[stored.record.id] = restore_job(stored)
         for other in job.record.awaiting:
             state.awaited.setdefault(other, []).append(job.id)
+        state.unsettle(job.batches)
         for step in job.steps:
             state.queue.update(step)
             for position in step.phases.get(Phase.DELAYED, ()):

@@ -38,6 +38,7 @@ def _set_streak(state: State, job: Job, machine: Machine, streak: int) -> None:
     if (before >= UNWANTED_AFTER) != (streak >= UNWANTED_AFTER):
         for step in job.steps:
             state.queue.reclassify(step)
+        state.unsettle(job.batches)
         if streak:
             message = f"{streak} attempts in a row failed on {machine.name}"
             state.tell(job, "unwanted", f"{message}, so other machines that match are used")

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable
 from heapq import heappush
 
-from rota.core.job import Job, Step
+from rota.core.job import Batch, Job, Step
 from rota.core.ledger import Ledger
 from rota.core.machine import Allocation, Machine
 from rota.core.policy.matching import Matcher
 from rota.core.queue import Queue
 from rota.model.config import Config
 from rota.model.hooks import HookPoints
-from rota.model.ranges import RangeSet
-from rota.model.records import Counters, HistoryRecord, Phase, Profile, TaskRecord
+from rota.model.ranges import RangeSet, among_keys
+from rota.model.records import ENDED, Counters, HistoryRecord, Phase, Profile, TaskRecord
 
 
 class State:
@@ -28,6 +28,8 @@ class State:
         """For a job, those that wait for its end."""
         self.retries_due: list[tuple[float, int, int, int]] = []
         """A heap of time, job, step and position."""
+        self.unsettled: dict[Batch, None] = {}
+        """Batches to form again before anything is placed."""
         self.counters = Counters()
         self.ledger = Ledger()
         self.now = 0.0
@@ -42,6 +44,14 @@ class State:
         self.ledger.note_ranges(step, positions)
         if source is Phase.QUEUED or target is Phase.QUEUED:
             self.queue.update(step)
+        if step.batched:
+            self.unsettle(step.batches_of(positions))
+        if step.watchers and target in ENDED:
+            for position in among_keys(positions, step.watchers):
+                self.unsettle(step.watchers.pop(position))
+
+    def unsettle(self, batches: Iterable[Batch]) -> None:
+        self.unsettled.update(dict.fromkeys(batches))
 
     def gather(
         self, step: Step, positions: RangeSet, sources: Iterable[Phase], target: Phase
@@ -64,6 +74,7 @@ class State:
                 step.change_lane(part, lane, profile)
                 self.ledger.steps[step] = None
                 self.ledger.note_ranges(step, part)
+                self.unsettle(step.batches_of(part))
         self.queue.update(step)
 
     def task(self, step: Step, position: int) -> TaskRecord:

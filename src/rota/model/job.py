@@ -17,6 +17,8 @@ Priority = Annotated[int, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)]
 Amount = Annotated[float, Meta(ge=0, le=MAX_NUMBER)]
 ExpressionText = Annotated[str, Meta(max_length=MAX_EXPRESSION_LENGTH)]
 Attribute = bool | int | float | str | list[bool | int | float | str]
+Options = dict[str, str | bool | list[str]]
+"""For an engine, such as `partition`. The local provider has no use for them."""
 
 DEFAULT_GRACE_S = 10
 
@@ -123,8 +125,26 @@ class StepSpec(Spec, frozen=True, kw_only=True):
     conda: str | None = None
     venv: str | None = None
     modules: list[str] = []
+    container: str | None = None
+    """An image for Apptainer: a path, or an address such as `docker://debian`."""
+    options: Options = {}
+    scripts: list[str] = []
+    """Files named in the command. Like `inputs`, they make a task stale when they change."""
     up_to_date: list[Span] = []
     """The positions of tasks that need not run."""
+    stale: dict[str, list[Span]] = {}
+    """Why tasks that have `outputs` must run: positions by reason, which is a template."""
+
+
+class BatchSpec(Spec, frozen=True, kw_only=True):
+    """Tasks that share one allocation. A task in no batch is a batch of its own."""
+
+    members: list[tuple[Count, Count, Count]]
+    """In run order: a step's place in the job, and the start and stop of a range of its tasks."""
+    chain: str | None = None
+    time_s: Positive | None = None
+    """In place of the sum of the members' times."""
+    options: Options = {}
 
 
 class JobSpec(Spec, frozen=True, kw_only=True):
@@ -133,6 +153,7 @@ class JobSpec(Spec, frozen=True, kw_only=True):
     """Absolute."""
     steps: list[StepSpec]
     tables: list[Table] = []
+    batches: list[BatchSpec] = []
     environments: list[dict[str, str]] = []
     namespace: str = "default"
     priority: Priority = 0

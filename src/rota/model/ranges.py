@@ -1,7 +1,7 @@
 """Sets of whole numbers kept as ranges, so that a million tasks in one state cost two numbers."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, starmap
 
 Span = tuple[int, int]
@@ -54,6 +54,10 @@ class RangeSet:
     @property
     def first(self) -> int:
         return self._bounds[0]
+
+    @property
+    def last(self) -> int:
+        return self._bounds[-1] - 1
 
     def spans(self) -> Iterator[Span]:
         bounds = iter(self._bounds)
@@ -131,3 +135,10 @@ class RangeSet:
                 at = gap_stop
             made.add(at, stop)
         return made
+
+
+def among_keys(numbers: RangeSet, keys: Collection[int]) -> list[int]:
+    """The numbers that are keys too, at the cost of the smaller side."""
+    if len(numbers) < len(keys):
+        return [number for number in numbers if number in keys]
+    return [key for key in keys if key in numbers]

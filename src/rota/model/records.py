@@ -194,11 +194,17 @@ class Member(Record, kw_only=True):
     profile: int = 0
     started: float | None = None
     outcome: Outcome | None = None
+    after: list[int] = []
+    """Earlier members that must succeed for it to start."""
     cancelled: bool = False
+    returned: bool = False
+    """Whether it has left the allocation unrun."""
     amendment: Amendment | None = None
 
 
 class AllocationRecord(Record, kw_only=True):
+    """It is not stored anew as each member starts and ends: attempts hold that until its end."""
+
     id: int
     job: int
     job_version: int = 0
@@ -264,6 +270,7 @@ class Snapshot(NamedTuple):
     counters: Counters
     jobs: list[StoredJob]
     allocations: list[AllocationRecord]
+    """With their members' starts and outcomes filled in."""
     machines: list[MachineRecord]
 
 

@@ -12,7 +12,8 @@ from rota.model.command import ATTEMPT_VARIABLES, RUNNER_VARIABLES
 from rota.model.errors import InputError, suggest
 from rota.model.ids import LAST
 from rota.model.job import JobSpec, Request, StepSpec, Table
-from rota.model.limits import MAX_NAME_LENGTH, MAX_STEPS, MAX_TASKS
+from rota.model.limits import MAX_BATCH_TASKS, MAX_NAME_LENGTH, MAX_STEPS, MAX_TASKS
+from rota.model.ranges import RangeSet
 from rota.model.space import Parameters
 
 _STEP_NAME = re.compile(r"\w[\w.+#@-]*")
@@ -46,6 +47,7 @@ def validate_job(job: JobSpec) -> Parameters:
             _check_step(job, step, parameters, names)
     check_task_count(sum(parameters.of(step).size for step in job.steps))
     step_order(job)
+    _check_batches(job, parameters)
     return parameters
 
 
@@ -172,6 +174,20 @@ def _check_table(table: Table) -> None:
         raise InputError(f"the values of {', '.join(table.names) or 'a table'} are malformed.")
 
 
+def _check_batches(job: JobSpec, parameters: Parameters) -> None:
+    taken: dict[int, RangeSet] = {}
+    for batch in job.batches:
+        if not 0 < sum(stop - start for _, start, stop in batch.members) <= MAX_BATCH_TASKS:
+            raise InputError(f"a batch has 1 to {MAX_BATCH_TASKS:,} tasks.")
+        for at, start, stop in batch.members:
+            if at >= len(job.steps) or not start < stop <= parameters.of(job.steps[at]).size:
+                raise InputError("a batch names tasks that the job does not have.")
+            tasks = taken.setdefault(at, RangeSet())
+            if tasks.within(start, stop):
+                raise InputError(f'a task of step "{job.steps[at].name}" is in two batches.')
+            tasks.add(start, stop)
+
+
 def _check_step(job: JobSpec, step: StepSpec, parameters: Parameters, steps: set[str]) -> None:
     check_step_name(step.name)
     check_request(step.request)
@@ -208,8 +224,8 @@ def _check_templates(step: StepSpec, parameters: Parameters) -> None:
     own = ATTEMPT_VARIABLES.union(step.each)
     for template in (*step.argv, *step.env.values()):
         check_template(template, own | RUNNER_VARIABLES)
-    for template in step.inputs:
+    for template in (*step.inputs, *step.scripts, *step.stale):
         check_template(template, own.union(parameters))
-    paths = (step.dir, step.stdin, step.stdout, step.stderr, step.venv, step.conda)
+    paths = (step.dir, step.stdin, step.stdout, step.stderr, step.venv, step.conda, step.container)
     for template in (*filter(None, paths), *step.outputs, *step.modules):
         check_template(template, own)

@@ -87,6 +87,7 @@ def launch(step: Step, member: Member, output_limit_mib: int) -> Launch:
         "stderr": resolved.stderr,
         "inputs": spec.inputs and _inputs(step, member.position, resolved),
         "outputs": [command.path(job.spec, output, values) for output in spec.outputs],
+        "after": member.after,
         "time_s": request.time_s,
         "mem_mib": request.mem_mib,
         "conda": spec.conda and text.fill(spec.conda, values),

@@ -183,7 +183,7 @@ def _recall(record: AllocationRecord) -> list[protocol.Order]:
     stops: list[protocol.Order] = [
         {"type": "stop", "allocation": record.id, "member": at}
         for at, member in enumerate(record.members)
-        if member.cancelled and member.outcome is None
+        if member.cancelled and member.outcome is None and not member.returned
     ]
     return stops or [{"type": "recall", "allocation": record.id}]
 

@@ -148,7 +148,7 @@ def allocation_view(job: Job, record: AllocationRecord) -> AllocationView:
         provider=record.machine,
         machine=record.machine,
         native_id=None,
-        tasks=[job.steps[member.step].task_id(member.position) for member in record.members],
+        tasks=[job.steps[m.step].task_id(m.position) for m in record.members],
         state=_allocation_state(record),
         job_version=record.job_version,
         cpus=record.request.cpus,

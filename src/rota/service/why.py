@@ -6,6 +6,8 @@ from itertools import islice
 
 from rota.core.job import Step, shown_counts
 from rota.core.link import Link
+from rota.model import text
+from rota.model.ids import allocation_id
 from rota.model.job import Request
 from rota.model.ranges import RangeSet
 from rota.model.records import WENT_WRONG, AttemptRecord, Phase
@@ -51,6 +53,7 @@ class Why:
         if counts.total() == 1:
             step, positions = next(pick.by_step())
             reason, lines = self._task(step, positions.first)
+            lines += _stale(step, positions.first)
         else:
             shown = shown_counts(counts).items()
             tally = ", ".join(f"{count:,} {its_state}" for its_state, count in shown)
@@ -62,11 +65,19 @@ class Why:
 
     def _examples(self, pick: Picked, phases: list[Phase]) -> Explanation:
         if phases == [Phase.SUCCEEDED]:
-            return Explanation("succeeded", [])
+            firsts = ((s, s.among(some, phases)) for s, some in pick.by_step())
+            stale = (
+                f"{_named(step, done.first)}: {line}"
+                for step, done in firsts
+                if done
+                for line in _stale(step, done.first)
+            )
+            return Explanation("succeeded", list(islice(stale, _EXAMPLES)))
         examples = (example for phase in phases for example in self._kinds(pick, phase))
         reasons, lines = [], []
         for step, position, alike in islice(examples, _EXAMPLES):
             reason, its_lines = self._task(step, position)
+            its_lines += _stale(step, position)
             others = f", and {alike - 1:,} more like it" if alike > 1 else ""
             lines.append(f"{_named(step, position)}{others}:")
             lines += (f"  {line}" for line in its_lines)
@@ -99,28 +110,34 @@ class Why:
             case Phase.WAITING | Phase.BLOCKED | Phase.UNNEEDED:
                 return Explanation("dependency", _dependencies(step, position, phase))
             case Phase.QUEUED:
-                return why_queued(self._service.state, step.lane_of(position), position, now)
+                return why_queued(self._service.state, step, position, now)
             case Phase.HELD:
                 release = f"rota release {step.task_id(position)}"
                 if reason := views.hold_reason(step, position):
                     return Explanation("hook", [f"It is held: {reason}", f"Once mended: {release}"])
                 return Explanation("held", [f"It was put on hold. To let it run: {release}"])
             case Phase.ASSIGNED:
-                when = (
-                    "once the hooks agree" if self._service.state.hooks.before_attempt else "next"
-                )
-                return Explanation(
-                    "starting",
-                    [f"It has a machine, and starts {when}."],
-                )
+                return Explanation("starting", [self._assigned(step, position)])
             case Phase.CANCELLED:
                 how = "with the rest of its job (max_fails)" if step.job.halted else "on request"
                 again = f"To run it after all: rota retry {step.task_id(position)}"
                 return Explanation("cancelled", [f"It was cancelled {how}.", again])
             case Phase.UP_TO_DATE:
-                return Explanation("up_to_date", ["Its outputs were up to date."])
+                lines = ["It was skipped: it was up to date, or nothing that runs needs it."]
+                return Explanation("up_to_date", [*lines, "To run it anyway, submit with --force."])
             case _:
                 return self._tried(step, position, phase, now)
+
+    def _assigned(self, step: Step, position: int) -> str:
+        for number in step.job.allocations:
+            record = self._service.state.allocations[number].record
+            to_go = [(m.step, m.position) for m in record.members if not (m.outcome or m.returned)]
+            if (step.index, position) in to_go:
+                ahead = to_go.index((step.index, position))
+                when = f"after {plural(ahead, 'other task')} of its batch" if ahead else "next"
+                when = "once the hooks agree" if record.unprepared else when
+                return f"It is in {allocation_id(number)} on {record.machine}, and starts {when}."
+        raise AssertionError("an assigned task is in no allocation")
 
     def _tried(self, step: Step, position: int, phase: Phase, now: float) -> Explanation:
         last = self._attempts(step, position)[-1]
@@ -174,6 +191,15 @@ def _named(step: Step, position: int) -> str:
     params = " ".join(f"{name}={value}" for name, value in step.space.params(position).items())
     shown = params if len(params) <= 80 else f"{params[:77]}..."
     return step.task_id(position) + (f" ({shown})" if shown and not step.spec.indexed else "")
+
+
+def _stale(step: Step, position: int) -> list[str]:
+    values = {**step.space.params(position), "ROTA_INDEX": str(step.space.index(position))}
+    return [
+        f"It was not up to date: {text.fill(reason, values)}."
+        for reason, spans in step.spec.stale.items()
+        if any(start <= position < stop for start, stop in spans)
+    ]
 
 
 def _dependencies(step: Step, position: int, phase: Phase) -> list[str]:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from rota.classad import Clause, explain, parse
 from rota.core.ads import job_ad
-from rota.core.job import Job, Lane
+from rota.core.job import Job, Lane, Step
 from rota.core.machine import Machine, Reservation
 from rota.core.policy.matching import Matches, Mismatch
 from rota.core.policy.placement import Unusable, limits_reached, sift, try_machine
 from rota.core.room import CPUS, DISK, GPUS, MEM, Shortfall, demand
 from rota.core.state import State
 from rota.model.errors import suggest
+from rota.model.ids import allocation_id
 from rota.model.job import Request
 from rota.model.ranges import RangeSet
 from rota.model.units import format_size, plural
@@ -42,7 +43,23 @@ def never_runnable(state: State, job: Job, now: float) -> list[str]:
     return warnings
 
 
-def why_queued(state: State, lane: Lane, position: int, now: float) -> Explanation:
+def why_queued(state: State, step: Step, position: int, now: float) -> Explanation:
+    lane, batch = step.lane_of(position), step.batch_of(position)
+    if batch is None or state.matcher.matches(step, lane.profile, now).hopeless:
+        return _why_lane(state, lane, position, now)
+    if batch.blocker:
+        blocker = batch.blocker[0].task_id(batch.blocker[1])
+        line = f"It starts with the rest of its batch, which waits for {blocker}."
+        return Explanation("dependency", [line])
+    if batch.lane is None:
+        where = f"in {allocation_id(batch.out)}" if batch.out else "before it"
+        return Explanation("batch", [f"It goes next, after the members of its batch {where}."])
+    reason, lines = _why_lane(state, batch.lane, batch.lane.queued.first, now)
+    together = plural(sum(len(part.positions) for part in batch.lane.parts), "task")
+    return Explanation(reason, [f"It is in a batch of {together}, which asks as one.", *lines])
+
+
+def _why_lane(state: State, lane: Lane, position: int, now: float) -> Explanation:
     matches = state.matcher.matches(lane.step, lane.profile, now)
     if not matches.ranks:
         reason, lines = _mismatches(state, lane, matches, now)
@@ -51,13 +68,13 @@ def why_queued(state: State, lane: Lane, position: int, now: float) -> Explanati
         )
         return Explanation(reason, [opening, *(f"  {line}" for line in lines)])
     for limit in limits_reached(lane)[:1]:
-        target = lane.step.id if limit.of == "step" else lane.step.job.id
+        kind = "job" if isinstance(limit.of, Job) else "step"
         return Explanation(
             "limit",
             [
-                f"Its {limit.of} may run {plural(limit.limit, 'task')} at once (max_parallel), "
+                f"Its {kind} may run {plural(limit.limit, 'task')} at once (max_parallel), "
                 f"and has {limit.active} running.",
-                f"To raise the limit: rota edit {target} -j {2 * limit.limit}",
+                f"To raise the limit: rota edit {limit.of.id} -j {2 * limit.limit}",
             ],
         )
     usable, unusable = sift(lane, matches, now)

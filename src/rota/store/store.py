@@ -76,9 +76,17 @@ class Store:
         return Snapshot(
             Counters(*self._rows("counters").fetchone()),
             [self.whole_job(record) for record in self.unfinished_jobs()],
-            self._all(AllocationRecord, "unfinished_allocations"),
+            [*map(self._with_progress, self._all(AllocationRecord, "unfinished_allocations"))],
             self._all(MachineRecord, "machines"),
         )
+
+    def _with_progress(self, allocation: AllocationRecord) -> AllocationRecord:
+        for member in allocation.members if allocation.finished is None else ():
+            task = (member.position, member.position + 1)
+            for attempt in self.attempts(allocation.job, member.step, task):
+                if attempt.allocation == allocation.id:
+                    member.started, member.outcome = attempt.started, attempt.outcome
+        return allocation
 
     def whole_job(self, record: JobRecord) -> StoredJob:
         return StoredJob(
@@ -117,12 +125,12 @@ class Store:
         return self._all(AttemptRecord, "attempts", job, step, *positions)
 
     def allocation(self, number: int) -> AllocationRecord | None:
-        return self._one(AllocationRecord, "allocation", number)
+        found = self._one(AllocationRecord, "allocation", number)
+        return found and self._with_progress(found)
 
     def allocations(self, job: int) -> Iterator[AllocationRecord]:
-        return (
-            json.decode(row[0], type=AllocationRecord) for row in self._rows("allocations", job)
-        )
+        for (data,) in self._rows("allocations", job):
+            yield self._with_progress(json.decode(data, type=AllocationRecord))
 
     def history(
         self, job: int, steps: Span, position: int | None = None, limit: int = 500

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from rota.core.job import Lane
+from rota.core.job import BatchLane, Lane
 from rota.core.machine import Machine
 
 LEAD_S = 0.05
@@ -12,18 +12,17 @@ _MAX_PER_SLOT = 100
 
 def shape_key(lane: Lane) -> Hashable:
     """Under a `max_parallel`, an heir must come from the same job or step, or it would break it."""
-    step = lane.step
-    if step.record.max_parallel:
-        return lane.profile.request, step.job.id, step.index
-    if step.job.record.max_parallel:
-        return lane.profile.request, step.job.id
+    job = lane.step.job
+    limited = [step.index for step in lane.steps if step.record.max_parallel]
+    if limited or job.record.max_parallel:
+        return lane.profile.request, job.id, *limited
     return lane.profile.request
 
 
 def lead_wanted(lane: Lane, machine: Machine) -> int:
     """How many more of this lane's tasks to add to the machine's lead."""
     run_s = lane.step.recent_s
-    if run_s is None or run_s > LEAD_S:
+    if run_s is None or run_s > LEAD_S or isinstance(lane, BatchLane):
         return 0
     shape = machine.shapes.get(shape_key(lane))
     # An heir takes over a GPU unseen, which must not be one that a stranger has begun to use.

@@ -6,7 +6,7 @@ from heapq import heapify, heappop, heappush
 from math import inf
 from typing import NamedTuple
 
-from rota.core.job import Lane
+from rota.core.job import Job, Lane, Step
 from rota.core.machine import Machine, Reservation
 from rota.core.policy.backfill import may_pass
 from rota.core.policy.health import unwanted_machines
@@ -35,20 +35,17 @@ class Unusable(Enum):
 class Limit(NamedTuple):
     """A `max_parallel` that has been reached."""
 
-    of: str
+    of: Step | Job
     limit: int
     active: int
 
 
 def limits_reached(lane: Lane) -> list[Limit]:
-    step, job = lane.step, lane.step.job
+    limited: tuple[Step | Job, ...] = (*lane.steps, lane.step.job)
     return [
-        Limit(of, limit, active)
-        for of, limit, active in (
-            ("step", step.record.max_parallel, step.active),
-            ("job", job.record.max_parallel, job.active),
-        )
-        if limit and active >= limit
+        Limit(one, limit, one.active)
+        for one in limited
+        if (limit := one.record.max_parallel) and one.active >= limit
     ]
 
 

@@ -1,0 +1,113 @@
+"""Planned batches: which of a batch's members can run together now, and with what request.
+
+A batch is formed afresh whenever a member changes. So after a failure, a hold or an edit, those
+that can still go make a new, smaller batch, and nothing that has finished runs again.
+"""
+
+from collections import Counter
+
+from rota.core.job import Batch, BatchLane, Part, Step
+from rota.core.state import State
+from rota.model.batch import merged
+from rota.model.job import Request
+from rota.model.ranges import RangeSet
+from rota.model.records import Member, Phase, Profile
+from rota.model.states import When
+
+_PENDING = (Phase.WAITING, Phase.QUEUED)
+
+
+def form_unsettled(state: State) -> None:
+    for batch in state.unsettled:
+        if batch.lane is not None:
+            state.queue.remove(batch.lane)
+        batch.lane = batch.blocker = None
+        if batch.out is None and not batch.job.record.awaiting:
+            _form(state, batch)
+    state.unsettled.clear()
+
+
+def _form(state: State, batch: Batch) -> None:
+    parts = _choose(state, batch, check_each=False)
+    profile = _profile(state, batch, parts) if parts else None
+    if parts and profile is None:
+        # Together they fit nowhere, so take as many as do. The others follow later.
+        parts = _choose(state, batch, check_each=True)
+        profile = _profile(state, batch, parts) if parts else None
+    if profile is None:
+        return
+    batch.blocker = _outside_blocker(batch, parts)
+    if batch.blocker is not None:
+        step, position = batch.blocker
+        step.watchers.setdefault(position, []).append(batch)
+        return
+    batch.lane = BatchLane(batch, profile, parts)
+    state.queue.add(batch.lane)
+
+
+def _choose(state: State, batch: Batch, check_each: bool) -> list[Part]:
+    """The pending members, but for those that follow a member which is left behind."""
+    parts: list[Part] = []
+    chosen = {step: RangeSet() for step in batch.members}
+    for step, span in batch.segments:
+        positions = step.among(RangeSet.span(*span), _PENDING)
+        for link in step.links:
+            if link.upstream in batch.members and (unmet := positions & link.unmet):
+                inside = (
+                    link.needed_by(unmet) & batch.members[link.upstream]
+                ) - link.upstream.ended
+                # A runner passes over what follows a failure, so a handler must go later.
+                left = inside if link.when is When.FAILURE else inside - chosen[link.upstream]
+                positions = positions - link.needing(left)
+        for lane in step.lanes:
+            part = Part(lane, positions & lane.positions)
+            if part.positions and (not check_each or _profile(state, batch, [*parts, part])):
+                parts.append(part)
+                chosen[step] |= part.positions
+    return parts
+
+
+def _profile(state: State, batch: Batch, parts: list[Part]) -> Profile | None:
+    """None if no machine could ever run them all."""
+    requests: Counter[Request] = Counter()
+    for lane, positions in parts:
+        requests[lane.profile.request] += len(positions)
+    request = merged(requests, batch.spec.time_s)
+    if request is None:
+        return None
+    profile = Profile(
+        request=request,
+        priority=max(part.lane.profile.priority for part in parts),
+        avoid=tuple(sorted({name for part in parts for name in part.lane.profile.avoid})),
+    )
+    hopeless = state.matcher.matches(parts[0].lane.step, profile, state.now).hopeless
+    return None if hopeless else profile
+
+
+def _outside_blocker(batch: Batch, parts: list[Part]) -> tuple[Step, int] | None:
+    """An unfinished task outside that they need: a late one, so that it is seldom asked again."""
+    for lane, positions in reversed(parts):
+        for link in reversed(lane.step.links):
+            if unmet := positions & link.unmet:
+                needed = link.needed_by(unmet) - batch.members.get(link.upstream, RangeSet())
+                if needed := needed - link.upstream.ended:
+                    return link.upstream, needed.last
+    return None
+
+
+def link_members(members: list[Member], steps: list[Step]) -> None:
+    """Tell each member which earlier ones must succeed for it to start."""
+    places: dict[int, dict[int, int]] = {}
+    tasks: dict[int, RangeSet] = {}
+    for at, member in enumerate(members):
+        one = RangeSet.of(member.position)
+        member.after = sorted(
+            {
+                places[link.upstream.index][position]
+                for link in steps[member.step].links
+                if link.upstream.index in tasks
+                for position in link.needed_by(one) & tasks[link.upstream.index]
+            }
+        )
+        places.setdefault(member.step, {})[member.position] = at
+        tasks.setdefault(member.step, RangeSet()).add(member.position, member.position + 1)
