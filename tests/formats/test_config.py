@@ -40,6 +40,9 @@ def test_every_key(tmp_path, read, encoding):
         resources = {matlab = 2}
         attributes = {HasAVX2 = true, Rack = "7", Speed = 1.5, Zones = [1, "b"]}
         start = "RequestCpus < 4"
+        max_time = "2-0"
+        container_command = "singularity"
+        container_flags = ["--bind", "/my data"]
     """
     big = ProviderConfig(
         default=False,
@@ -50,6 +53,9 @@ def test_every_key(tmp_path, read, encoding):
         resources={"matlab": 2},
         attributes={"HasAVX2": True, "Rack": "7", "Speed": 1.5, "Zones": [1, "b"]},
         start="RequestCpus < 4",
+        max_time_s=172800,
+        container_command="singularity",
+        container_flags=["--bind", "/my data"],
     )
     assert read(text.replace("\n", "\r\n"), encoding) == Config(
         providers={"local": ProviderConfig(), "big": big},
@@ -85,6 +91,7 @@ def test_providers_can_be_turned_off(read):
         ("[providers.a]\nmem = 32G", 2, "not valid TOML"),
         ("[providers.a]\nmem = \u201c32G\u201d", 2, "left double quotation mark"),
         ("[providers.a]\n[providers.a]", 2, "once"),
+        ("[providers.a]\ncontainer_flags = '-B /x'", 2, "each argument alone"),
         ("[providers.a]\ngpus = 2", 2, "a list of GPUs"),
         ("[providers.a]\ngpus = [0, '0']", 2, "twice"),
         ("[providers.a]\nstart = 'Cpus >'", 2, "in the expression"),

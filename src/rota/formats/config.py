@@ -107,6 +107,12 @@ def _gpus(node: Node) -> list[Gpu]:
     return list(gpus.values())
 
 
+def _arguments(node: Node) -> list[str]:
+    if not isinstance(node.value, list):
+        raise node.unlike("a list", 'Give each argument alone, like ["--bind", "/scratch"].')
+    return list(map(nodes.text, node.value))
+
+
 _SERVER: _Fields = {
     "hook_timeout": ("hook_timeout_s", nodes.positive_duration),
     "idle_exit": ("idle_exit_s", nodes.duration),
@@ -122,6 +128,9 @@ _PROVIDER: _Fields = {
     "resources": ("resources", nodes.resources),
     "attributes": ("attributes", nodes.attributes),
     "start": ("start", nodes.expression),
+    "max_time": ("max_time_s", nodes.positive_duration),
+    "container_command": ("container_command", nodes.word),
+    "container_flags": ("container_flags", _arguments),
 }
 _GPU: _Fields = {
     "id": ("id", nodes.word),

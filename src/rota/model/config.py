@@ -24,6 +24,11 @@ class ProviderConfig(Struct, frozen=True, kw_only=True):
     attributes: dict[str, Attribute] = {}
     start: str | None = None
     """A ClassAd expression: which tasks this provider takes, and when."""
+    max_time_s: int | None = None
+    """The longest time that one allocation may ask for. None is no limit."""
+    container_command: str = "apptainer"
+    container_flags: list[str] = []
+    """Arguments that go between `exec` and the image."""
 
 
 class Config(Struct, frozen=True, kw_only=True):
