@@ -16,6 +16,7 @@ from .slot import RETRY_S
 from .verdict import Result
 
 _NO_VARIABLES: dict[str, str] = {}
+_DEEP_LEAD = 8
 
 
 class Allocation:
@@ -66,6 +67,10 @@ class Allocations:
     def problem(self) -> str | None:
         slots = self._pool.problems
         return self._journal.problem or (min(slots.values()) if slots else self._fork_problem)
+
+    @property
+    def lead_is_deep(self) -> bool:
+        return sum(map(len, self._leads.values())) > _DEEP_LEAD * len(self.held)
 
     def assign(self, order: Assign, environments: dict[str, dict[str, str]]) -> None:
         if order["allocation"] in self._known:

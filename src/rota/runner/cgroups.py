@@ -53,9 +53,9 @@ def claim(proc: str = "/proc/self") -> Delegation | None:
     """Prepare the group that was delegated to us, if there is one and it can limit memory."""
     own = lineage("", proc)
     base = os.environ.get("ROTA_CGROUP") or next(filter(_is_delegated, own[:2]), None)
-    if not base or not own or b"memory" not in procs.read(f"{base}/cgroup.controllers").split():
+    if not base or b"memory" not in procs.read(f"{base}/cgroup.controllers").split():
         return None
-    home = own[0]
+    home = own[0] if own else base
     try:
         if os.path.samefile(base, home):
             # A group that holds processes cannot pass a controller on to groups below it.

@@ -14,10 +14,12 @@ from . import procs
 _SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "busybox"})
 
 
-def warn(number: int) -> bool:
-    """Signal the descendants that listen, and tell whether there were any."""
-    sure: list[int] = []
-    unsure: list[int] = []
+def warn(number: int, last_chance: bool) -> bool:
+    """Signal the descendants that listen, and tell whether there were any.
+
+    A shell that may or may not be listening is signalled only as a last chance.
+    """
+    listeners = []
     for pid in procs.descendants():
         status = procs.fields(f"/proc/{pid}/status")
         caught, blocked = int(status.get("SigCgt", "0"), 16), int(status.get("SigBlk", "0"), 16)
@@ -25,12 +27,12 @@ def warn(number: int) -> bool:
             # A program may block the signal and collect it with signalfd or sigwait.
             collects = _has(blocked, number) and not _has_all(blocked)
             if _has(caught, number) or collects or _in_sigwait(pid):
-                sure.append(pid)
-        elif _has(caught, number):
-            # With a trap on EXIT, bash catches every fatal signal, only to clean up and die.
-            (unsure if _has_all(caught) else sure).append(pid)
-    procs.send(sure or unsure, number)
-    return bool(sure or unsure)
+                listeners.append(pid)
+        elif _has(caught, number) and (last_chance or not _has_all(caught)):
+            # With a trap on EXIT, bash catches every fatal signal, perhaps only to tidy and die.
+            listeners.append(pid)
+    procs.send(listeners, number)
+    return bool(listeners)
 
 
 def _has(mask: int, number: int) -> bool:

@@ -67,6 +67,9 @@ class Journal:
             with suppress(OSError):
                 os.unlink(_segment(self._folder, self._starts.pop(0)))
 
+    def close(self) -> None:
+        os.close(self._fd)
+
     def _create(self, start: int) -> int:
         return os.open(_segment(self._folder, start), os.O_RDWR | os.O_CREAT, 0o600)
 

@@ -9,9 +9,12 @@ from functools import partial
 from typing import Any
 
 from .channel import Channel, line
-from .events import Events
+from .events import NEVER, Events
 from .journal import Journal
 from .protocol import Facts, Order
+
+# While the lead keeps the slots busy, waking the server for each task would only slow both.
+_GATHER_S = 0.004
 
 
 class Link:
@@ -30,12 +33,19 @@ class Link:
         self._journal = journal
         self._obey = obey
         self._offset = 0
+        self._gather_until = 0.0
         self._told: Facts | None = None
         listener.setblocking(False)
         events.watch(listener.fileno(), self._accept)
 
-    def tell(self, facts: Facts) -> None:
-        """Send the facts if they are news, and then records, for as long as the socket has room."""
+    def tell(self, facts: Facts, now: float, gather: bool) -> float:
+        """Send the facts if they are news, and then records, for as long as the socket has room.
+
+        With `gather` it may wait for more records, and gives the time to be called again.
+        """
+        if gather and now < self._gather_until and facts is self._told:
+            return self._gather_until
+        self._gather_until = now + _GATHER_S
         server = self.server
         while server and not server.unsent:
             if facts is not self._told:
@@ -50,6 +60,7 @@ class Link:
                 self._events.send(server, notice % (records, self._offset))
             else:
                 break
+        return NEVER
 
     def _accept(self) -> None:
         try:

@@ -67,9 +67,11 @@ class Runner:
                 self._gpus.tend(now, wanted=self._link.server is not None),
             )
             if self._gpus.settled:
-                self._link.tell(self._current_facts(now))
+                busy = self._allocations.lead_is_deep and not self._exit_asked
+                due = min(due, self._link.tell(self._current_facts(now), now, gather=busy))
             if now >= (exit_at := self._exit_time(now)):
                 self._gpus.abandon()
+                self._journal.close()
                 return
             events.wait(min(due, exit_at) - now)
 

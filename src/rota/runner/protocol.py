@@ -18,7 +18,7 @@ Text = Union[str, list[str]]
 class CheckpointRule(TypedDict):
     signal: str
     before_s: float
-    """How long before the time limit the signal is sent."""
+    """How long before the time limit the signal is sent; half way, if that is all of it."""
     exit_code: int
     """The exit code that means `checkpointed`."""
 
@@ -120,7 +120,10 @@ class Committed(TypedDict):
 
 
 class Exit(TypedDict):
-    """Exit as soon as nothing is running, unless a server says `Hello` first."""
+    """Exit as soon as nothing is running, unless a server says `Hello` first.
+
+    The last records may be only in the journal.
+    """
 
     type: Literal["exit"]
 
@@ -144,7 +147,8 @@ class _EndedBase(TypedDict):
     time: float
     outcome: str
     """`succeeded`, `exit`, `signal`, `timeout`, `out_of_memory`, `launch_error`,
-    `missing_output`, `checkpointed`, `cancelled` (after `Stop`), or `lost` (its slot died)."""
+    `missing_output`, `checkpointed`, `cancelled` (after `Stop`), or `lost` (its slot died, or
+    the runner was told to shut down). A member that exits 0 after `Stop` is still `cancelled`."""
 
 
 class Ended(_EndedBase, total=False):
@@ -183,7 +187,10 @@ class GpuFacts(TypedDict):
 
 
 class Facts(TypedDict):
-    """The machine. The first reply to `Hello`, and sent again whenever it changes."""
+    """The machine. The first reply to `Hello`, and sent again whenever it changes.
+
+    A new runner holds it back for a few seconds if nvidia-smi has not answered yet.
+    """
 
     type: Literal["facts"]
     version: int

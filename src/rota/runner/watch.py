@@ -21,6 +21,8 @@ _LONGEST_GAP_S = 0.2
 _FLOOD_GAP_S = 0.01
 # What is still flushing when the command exits, as in `> >(gzip)`, gets a moment before TERM.
 _LINGER_S = 0.2
+# How long a program gets to set up its handler for the checkpoint signal.
+_LISTEN_S = 10
 
 
 def checkpoint_signal(launch: Launch) -> int | None:
@@ -51,12 +53,15 @@ class Watch:
         self._began = now = time.monotonic()
         self._sample_at = self._trim_at = now + _SHORTEST_GAP_S
         self._term_at = now + launch.get("time_s", NEVER)
-        self._kill_at = self._warn_at = NEVER
+        self._kill_at = self._warn_at = self._last_chance_at = NEVER
         self._warning = checkpoint_signal(launch)
         if self._warning and "time_s" in launch:
             limit, before = launch["time_s"], launch["checkpoint"]["before_s"]
             # A warning at the very start would let no attempt make any progress.
             self._warn_at = now + (limit - before if before < limit else limit / 2)
+            self._last_chance_at = self._warn_at + min(
+                _LISTEN_S, (self._term_at - self._warn_at) / 2
+            )
         roster.note([leader])
 
     def reap(self) -> bool:
@@ -90,7 +95,7 @@ class Watch:
             flooding = [log for log in self._logs if log.trim()]
             self._trim_at = now + _FLOOD_GAP_S if flooding else self._sample_at
         if now >= self._warn_at and self._warning:
-            self.unwarned = not checkpoint.warn(self._warning)
+            self.unwarned = not checkpoint.warn(self._warning, now >= self._last_chance_at)
             self._warn_at = self._sample_at if self.unwarned else NEVER
         if now >= self._term_at:
             self.end("timeout")
