@@ -1,5 +1,5 @@
 def test_an_expression_alone_needs_no_server(rota):
-    assert rota("eval", '-height ?: strcat("a", 1)').stdout == '"a1"\n'
+    assert rota("eval", '-size("hi") < 0 ? "a1" : 0').stdout == '"a1"\n'
     assert rota.json("eval", "-1 + 3") == {"type": "integer", "value": 2}
     assert rota.json("eval", "1 / 0") == {"type": "error", "value": None}
     assert rota.processes() == []

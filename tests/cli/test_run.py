@@ -139,7 +139,7 @@ def test_the_display_of_hundreds_of_steps_fits_the_screen_and_keeps_what_runs(ro
 
 def test_a_lone_task_that_has_to_wait_says_why(rota):
     with Terminal(rota, "run", "--hold", "--", "echo", "at last") as terminal:
-        terminal.expect("held")
+        terminal.expect("rota release")
         rota("release", "last")
         assert terminal.exit_status() == 0
         assert terminal.text.endswith("at last\n")

@@ -43,7 +43,7 @@ def id_completions(typed: str) -> list[CompletionItem]:
             offers = {f"{job}/{step.name}": "step" for step in steps}
         else:
             jobs = client.jobs(limit=_FINISHED_OFFERED)
-            offers = {str(found.id): f"{found.name}, {found.state}" for found in reversed(jobs)}
+            offers = {str(found.id): f"{found.name} ({found.state})" for found in reversed(jobs)}
             offers |= {found.name: f"job {found.id}" for found in jobs if typed}
             offers[LAST] = "your latest job"
     except RotaError:

@@ -63,7 +63,7 @@ def frame(progress: Progress, why: str, width: int, height: int) -> RenderableTy
         name.truncate(name_width, overflow="ellipsis")
         tally.truncate(max(width - name_width - bar_width - done_width - 8, 1), overflow="ellipsis")
         table.add_row(name, _bar(row.counts, bar_width), wording.fraction(row.counts), tally)
-    lines = (Text(f"  {line}", "dim", no_wrap=True, overflow="ellipsis") for line in reasons)
+    lines = (Text(line, "dim", no_wrap=True, overflow="ellipsis") for line in reasons)
     return Group(_heading(progress), table, *lines)
 
 

@@ -1,5 +1,6 @@
 """The `rota` command. Each subcommand is imported only when it is used, to start quickly."""
 
+import gc
 import io
 import os
 import sys
@@ -107,6 +108,9 @@ def rota() -> None:
 
 
 def main() -> None:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # Closed, as by `>&-`.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -120,8 +124,12 @@ def main() -> None:
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
+    finally:
+        gc.freeze()  # Spares the collections on the way out, a tenth of a quick command's time.
 
 
 def _discard_output() -> None:
-    """Python flushes stdout as it exits, and would complain once more."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    """Python flushes both streams as it exits, and would complain once more."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(nowhere, stream.fileno())

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import click
 
+from rota.cli import wording
 from rota.cli.job_options import JOB_CONTEXT, job_options
 from rota.cli.output import is_terminal, json_option, note, print_json, warn, write_bytes
 from rota.cli.summary import summarise, summarise_lone_task
@@ -139,4 +140,5 @@ class _LoneTask:
             self._explain_at = None
         if self._explain_at is not None and time.monotonic() > self._explain_at:
             self._explain_at = None
-            note(self._client.why(self._job.ids[0]).message)
+            note(f"{wording.title(progress.jobs[0])} has not started.")
+            note(wording.causes(self._client.why(self._job.ids[0])))

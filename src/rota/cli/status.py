@@ -42,7 +42,7 @@ def status(
     elif limit is None and not as_json:
         limit = _FINISHED_SHOWN
     if as_json:
-        print_encoded_json(encoded_jobs(Connection(), ids, states, limit, steps=bool(ids)))
+        print_encoded_json(encoded_jobs(Connection(), ids, states, limit, steps=False))
     else:
         from rota.cli.job_tables import print_status
 

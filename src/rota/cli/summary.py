@@ -32,11 +32,14 @@ def summarise(client: Client, selection: Selection, progress: Progress) -> None:
         note(f"{subject}: {wording.tally(progress.counts)}.")
     if progress.succeeded:
         return
-    troubled = [str(job.id) for job in jobs if job.state is not JobState.SUCCEEDED]
     failure = next(client.tasks(replace(selection, states=[TaskState.FAILED]), limit=1), None)
-    if failure or progress.counts.get(TaskState.SKIPPED):
+    if failure and not whole:
+        note(f"\n{failure.id}:\n{wording.causes(client.why(failure.id))}")
+    elif failure or progress.counts.get(TaskState.SKIPPED):
+        troubled = [str(job.id) for job in jobs if job.state is not JobState.SUCCEEDED]
         for reference in (troubled if whole else selection.ids)[:_JOBS_EXPLAINED]:
-            note(f"\n{wording.indented(client.why(reference).message)}")
+            heading = "" if whole and len(jobs) == 1 else f"{reference}:\n"
+            note(f"\n{heading}{wording.causes(client.why(reference))}")
     if failure:
         _print_next(
             [
@@ -57,7 +60,7 @@ def summarise_lone_task(client: Client, progress: Progress) -> None:
     if task.state is TaskState.FAILED and last:
         tries = f" after {plural(last.number, 'attempt')}" if last.number > 1 else ""
         cause = harmless(last.message or wording.outcome(last) or "")
-        print(f"{_verdict(job)}{tries}: {cause}", file=sys.stderr)
+        print(f"{_verdict(job)}{tries}. {cause}", file=sys.stderr)
         _print_next([(f"rota why {job.id}", "more about it"), _retry(task)])
     elif task.state is TaskState.CANCELLED:
         print(f"{_verdict(job)}.", file=sys.stderr)
@@ -81,7 +84,8 @@ def _print_ending(job: JobView) -> None:
 
 def _retry(failure: TaskView) -> tuple[str, str]:
     if failure.reason == Outcome.OUT_OF_MEMORY and failure.mem_mib:
-        more = format_size(2 * failure.mem_mib)
+        peaks = (attempt.max_mem_mib or 0 for attempt in failure.attempts)
+        more = format_size(2 * max([failure.mem_mib, *peaks]))
         return f"rota retry {failure.job} --mem {more}", "try again with more memory"
     if failure.reason == Outcome.TIMEOUT and failure.time_s:
         more = format_duration(2 * failure.time_s)

@@ -81,7 +81,7 @@ class Watcher:
         if self._quiet or progress.done or progress.counts.get(TaskState.RUNNING) or not waiting:
             self._why, self._explain_at = "", now + _EXPLAIN_EVERY_S
         elif now >= self._explain_at:
-            self._why = self.client.why(str(waiting.id)).message
+            self._why = wording.causes(self.client.why(str(waiting.id)))
             self._explain_at = now + _EXPLAIN_EVERY_S
         return self._why
 
@@ -106,7 +106,7 @@ class _Lines:
         left = f"; about {format_duration(left_s)} left" if left_s >= 1 else ""
         note(f"{subject}: {wording.fraction(progress.counts)} done ({news[0]}){left}")
         if why:
-            note(wording.indented(why))
+            note(why)
         self._said, self._due = news, now + self._silence_s
         self._silence_s = min(self._silence_s * 1.5, _LONGEST_SILENCE_S)
 

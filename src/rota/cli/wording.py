@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from rota.cli.output import harmless
 from rota.model.states import Outcome, TaskState
 from rota.model.units import format_duration, format_size, plural
-from rota.model.views import AttemptView, Counts, JobView
+from rota.model.views import AttemptView, Counts, JobView, WhyView
 
 ENDED = (TaskState.SUCCEEDED, TaskState.FAILED, TaskState.CANCELLED, TaskState.SKIPPED)
 UNFINISHED = (TaskState.RUNNING, TaskState.QUEUED, TaskState.WAITING, TaskState.HELD)
@@ -76,5 +76,8 @@ def request(cpus: int, mem_mib: int | None, gpus: float, time_s: int | None) -> 
     return ", ".join(part for part in parts if part)
 
 
-def indented(text: str) -> str:
-    return "\n".join(f"  {line}" for line in text.split("\n"))
+def causes(answer: WhyView) -> str:
+    """Indented, to go under a line of counts, and without the counts that it may start with."""
+    lines = answer.message.split("\n")
+    repeats = len(lines) > 1 and lines[0].startswith("Of ")
+    return "\n".join(f"  {line}" for line in lines[repeats:])
