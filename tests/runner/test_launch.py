@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from tests.support.waiting import until
+
 PRINT = ["sh", "-c", 'printf "%s|" "$@"', "sh"]
 
 
@@ -60,7 +62,7 @@ def test_inputs_are_listed(runner):
     command = ["cat", ["", "ROTA_INPUTS", ""]]
     assert runner.run(command, inputs=["a b", "c/é"])["out"] == "a b\nc/é\n"
     assert runner.run(command, inputs=[])["outcome"] == "succeeded"
-    assert not list(runner.temp.iterdir())
+    until(lambda: not list(runner.temp.iterdir()))
 
 
 def test_scratch_is_private_empty_and_cleaned(runner):
@@ -119,7 +121,7 @@ def test_launch_errors_name_their_cause(runner):
         ended = runner.run(command, **keys)
         assert (ended["outcome"], ended["out"], ended["err"]) == ("launch_error", None, None)
         assert said in ended["message"]
-    assert not list(runner.temp.iterdir())
+    until(lambda: not list(runner.temp.iterdir()))
 
 
 def test_outcomes_name_their_cause(runner):
@@ -149,3 +151,13 @@ def test_a_venv_needs_no_shell(runner):
     command = ["python", "-c", "import os, sys; print(sys.prefix, os.environ['VIRTUAL_ENV'])"]
     ended = runner.run(command, venv=str(venv), env={"PYTHONHOME": "/x", "PATH": "/nowhere"})
     assert ended["out"] == f"{venv} {venv}\n"
+
+
+def test_each_member_has_its_own_empty_scratch(runner):
+    look = 'stat -c "%a %n" "$ROTA_SCRATCH" >> seen; ls -A "$ROTA_SCRATCH" >> seen'
+    after = ["", '; chmod 755 "$ROTA_SCRATCH"', '; touch "$ROTA_SCRATCH/x"', "", ""]
+    runner.record("released", runner.assign(*(runner.launch(look + then) for then in after)))
+    seen = [line.split(" ", 1) for line in (runner.dir / "seen").read_text().splitlines()]
+    assert [mode for mode, _ in seen] == ["700"] * 5
+    assert len({path for _, path in seen}) == 5
+    assert not any(os.path.exists(path) for _, path in seen)

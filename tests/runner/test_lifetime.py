@@ -102,7 +102,7 @@ def test_the_runner_cleans_up_after_a_killed_slot(runner, number):
     assert not any(map(alive, pids))
     assert runner.run(["touch", "go"])["outcome"] == "succeeded"
     assert runner.record("ended", other)["outcome"] == "succeeded"
-    assert not list(runner.temp.iterdir())
+    until(lambda: not list(runner.temp.iterdir()))
 
 
 def test_orphans_are_found_when_runner_and_slots_are_all_killed(start):

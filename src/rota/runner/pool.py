@@ -73,7 +73,7 @@ class Pool:
             if slot.on_result:
                 self._dead.append((slot, os.waitstatus_to_exitcode(status)))
             else:
-                self._forget(slot)
+                self._forget(slot, tidy=status == 0)
 
     def tend(self, now: float, helper: int | None) -> float:
         """Do what is due, and give the time when more is. `helper` is a child that is no slot."""
@@ -89,15 +89,16 @@ class Pool:
         return self._idle[0].idle_since + IDLE_S if self._idle else NEVER
 
     def _bury(self, slot: Handle, status: int) -> None:
-        identity = self._site.identity
-        scratch.sweep(identity.temp, identity.prefix(slot.pid))
-        if self._site.cgroup:
-            cgroups.sweep(self._site.cgroup.base, identity.prefix(slot.pid))
         self._forget(slot)
         how = f"was killed by signal {-status}" if status < 0 else "ended unexpectedly"
         self._report(slot, verdict.unstarted("lost", f"The process that watched it {how}."))
 
-    def _forget(self, slot: Handle) -> None:
+    def _forget(self, slot: Handle, tidy: bool = False) -> None:
+        if not tidy:
+            identity = self._site.identity
+            scratch.sweep(identity.temp, identity.prefix(slot.pid))
+            if self._site.cgroup:
+                cgroups.sweep(self._site.cgroup.base, identity.prefix(slot.pid))
         with suppress(OSError):
             os.unlink(Roster.path(self._site.spool, slot.pid))
 

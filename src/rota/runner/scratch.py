@@ -14,6 +14,36 @@ def temp_dir() -> str:
     return os.path.abspath(named) if usable else "/tmp"
 
 
+class Spare:
+    """A slot's last folder, if it was left untouched. Renaming it is cheaper than a new one."""
+
+    def __init__(self, temp: str, prefix: str) -> None:
+        self._stem = f"{temp}/{prefix}"
+        self.path: str | None = None
+
+    def fresh_path(self) -> str:
+        """Where the next folder is, or will be."""
+        return self.path or self._stem + os.urandom(4).hex()
+
+    def create(self, path: str) -> None:
+        if path != self.path:
+            os.mkdir(path, 0o700)
+        self.path = None
+
+    def give_back(self, path: str) -> None:
+        with suppress(OSError):
+            if os.lstat(path).st_mode == stat.S_IFDIR | 0o700 and not os.listdir(path):
+                os.rename(path, renamed := self.fresh_path())
+                self.path = renamed
+                return
+        remove(path)
+
+    def drop(self) -> None:
+        if self.path:
+            remove(self.path)
+            self.path = None
+
+
 def remove(path: str) -> None:
     """Remove a file or a tree, read-only parts included. Links are never followed."""
     try:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import pwd
 import socket
+import time
 from collections import deque
 from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
@@ -17,16 +18,18 @@ from typing import Any, NamedTuple
 from . import verdict
 from .cgroups import Delegation
 from .channel import Channel, line
-from .events import Events
+from .events import NEVER, Events
 from .layout import Identity
 from .orphans import Roster
 from .program import LaunchError
 from .protocol import Launch
+from .scratch import Spare
 from .verdict import Result
 from .watch import Watch, checkpoint_signal
 from .workspace import DEFAULT_PATH, NoRoomError, Workspace
 
 RETRY_S = 0.25
+_SPARE_S = 0.02
 
 
 class Site(NamedTuple):
@@ -54,6 +57,8 @@ class Slot:
         self._inbox: deque[dict[str, Any]] = deque()
         self._captured = site.account
         self._roster = Roster(site.spool)
+        self._spare = Spare(site.identity.temp, site.identity.prefix(os.getpid()))
+        self._spare_until = 0.0
         self._events = Events()
         self._events.watch(self._runner.fd, self._receive)
 
@@ -61,15 +66,22 @@ class Slot:
         self._roster.note([])
         while not (self._runner.ended or self._events.terminated):
             if not self._inbox:
-                self._events.wait()
+                self._idle()
             elif "launch" in (order := self._inbox.popleft()):
                 if "captured" in order:
                     self._captured = {**self._site.account, **order["captured"]}
                 result = self._run(order["launch"], order["gpus"])
+                self._spare_until = time.monotonic() + _SPARE_S
                 self._tell({"result": result, "last": self._events.terminated})
+        self._spare.drop()
+
+    def _idle(self) -> None:
+        if time.monotonic() >= self._spare_until:
+            self._spare.drop()
+        self._events.wait(_SPARE_S if self._spare.path else NEVER)
 
     def _run(self, launch: Launch, gpus: list[str]) -> Result:
-        workspace = Workspace(launch, self._site.identity)
+        workspace = Workspace(launch, self._site.identity, self._spare)
         cgroup = self._site.cgroup if "mem_mib" in launch else None
         try:
             try:
@@ -97,12 +109,11 @@ class Slot:
 
     def _follow(self, watch: Watch) -> None:
         events = self._events
-        while True:
-            events.wait(0 if self._inbox else watch.tend())
-            if not watch.reap():
-                break
+        # `spawn` returns when the program is loaded, and a short one may have ended by then.
+        while watch.reap():
             if stopped := self._stop_cause():
                 watch.end(stopped, at_once=self._runner.ended)
+            events.wait(0 if self._inbox else watch.tend())
         if events.terminated and watch.status and not watch.cause:
             watch.cause = "lost"  # A shutdown signals the task and its slot alike.
 

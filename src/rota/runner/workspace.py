@@ -21,12 +21,14 @@ class NoRoomError(Exception):
 
 
 class Workspace:
-    def __init__(self, launch: Launch, identity: Identity) -> None:
-        self.name = identity.prefix(os.getpid()) + os.urandom(4).hex()
+    def __init__(self, launch: Launch, identity: Identity, spare: scratch.Spare) -> None:
+        self._spare = spare
+        self._scratch = spare.fresh_path()
+        self._has_scratch = False
+        self.name = self._scratch.rpartition("/")[2]
         self.logs: dict[str, Log] = {}
         self._launch = launch
         self._identity = identity
-        self._scratch = f"{identity.temp}/{self.name}"
         self._variables = {"ROTA_SCRATCH": self._scratch}
         self._made: list[str] = []
         self._fds: list[int] = []
@@ -43,8 +45,8 @@ class Workspace:
                     self.logs[stream] = Log(path, launch.get("output_limit_mib"))
             if log := self.logs.get("stdout") or self.logs.get("stderr"):
                 log.require_room()
-            os.mkdir(self._scratch, 0o700)
-            self._made.append(self._scratch)
+            self._spare.create(self._scratch)
+            self._has_scratch = True
             if "inputs" in launch:
                 self._variables["ROTA_INPUTS"] = f"{self._scratch}.inputs"
                 with open(self._beside_scratch("inputs"), "wb", closefd=False) as file:
@@ -102,6 +104,9 @@ class Workspace:
         os.chdir("/")
         while self._made:
             scratch.remove(self._made.pop())
+        if self._has_scratch:
+            self._has_scratch = False
+            self._spare.give_back(self._scratch)
 
     def _environment(self, captured: dict[str, str], gpus: list[str]) -> dict[str, str]:
         launch = self._launch
