@@ -15,11 +15,14 @@ from rota.model.config import Config, ProviderConfig
 from rota.model.hooks import HookPoints
 from rota.model.job import Dependency, JobSpec, Request, StepSpec, Table
 from rota.model.ranges import RangeSet
+from rota.model.records import Detected
 from rota.model.requests import Changes
 from rota.model.states import Outcome
 from rota.model.validate import validate_job
 from rota.service.submissions import endings
 from rota.store.store import Store
+
+DETECTED = Detected(cpus=2, mem_mib=8192)
 
 
 def step(name="work", after=(), **settings):
@@ -64,9 +67,7 @@ class Simulation:
         """As after `kill -9`: all that was not stored is gone."""
         self.core = Core(self.config, self.hooks, self.store.snapshot())
         self.questions = list(self.core.open_questions())
-        self.apply(
-            *(events.MachineUp(machine=n, cpus=2, mem_mib=8192) for n in self.config.providers)
-        )
+        self.apply(*(events.MachineUp(n, DETECTED) for n in self.config.providers))
 
     def apply(self, *batch):
         answers = [self.core.apply(event, self.now) for event in batch]
@@ -203,7 +204,7 @@ class Simulation:
     def kill_runner(self, machine="local", rebooted=False):
         self.held = {number: h for number, h in self.held.items() if h.machine != machine}
         self.apply(events.RunnerGone(machine, rebooted))
-        self.apply(events.MachineUp(machine=machine, cpus=2, mem_mib=8192))
+        self.apply(events.MachineUp(machine, DETECTED))
 
     def _perform(self, effect):
         if isinstance(effect, Prepare | Review):

@@ -96,6 +96,7 @@ def edit(state: State, job: Job, event: Edit) -> int:
     notes = _change(state, job, editable, event.changes)
     if event.whole_job and event.changes.priority is not None:
         job.record.priority = event.changes.priority
+        state.ledger.jobs[job] = None
     if event.changes.max_parallel is not None:
         limit = event.changes.max_parallel or None
         for limited in [job] if event.whole_job else [job.steps[at] for at in event.tasks]:

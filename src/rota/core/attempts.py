@@ -8,7 +8,7 @@ from rota.core.events import Reviewed
 from rota.core.job import Step
 from rota.core.policy import retry
 from rota.core.policy.retry import Again, Cost, GiveUp
-from rota.core.policy.sizing import ENOUGH_RUNS
+from rota.core.policy.sizing import ENOUGH_RUNS, ceiling
 from rota.core.profiles import changed, describe_change
 from rota.core.state import State
 from rota.model.hooks import Answer
@@ -69,7 +69,7 @@ def conclude(
         _learn(state, step, attempt)
         return
     task, profile = state.task(step, position), step.lane_of(position).profile
-    most = jobs.max_mem_mib(state, step, profile)
+    most = ceiling(state.matcher, step, profile, state.now)
     decision = retry.decide(task, attempt, profile, step.spec.checkpoint, answer.retry, most)
     if isinstance(decision, Again) and decision.cost is Cost.RETRY and step.job.halted:
         decision = GiveUp("the job has had too many failures")

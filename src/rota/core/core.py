@@ -7,6 +7,7 @@ from typing import assert_never
 from rota.core import actions, allocations, attempts, batches, events, jobs
 from rota.core.effects import Assign, Effect, Prepare, Recall, Review
 from rota.core.ledger import Ledger
+from rota.core.machine import STARTING
 from rota.core.policy.placement import Pass
 from rota.core.restore import restore_state
 from rota.model.config import Config
@@ -79,15 +80,17 @@ class Core:
             return
         match event:
             case events.MachineUp():
-                before = machine.ad, machine.room.gpus
-                machine.describe(event)
-                if before != (machine.ad, machine.room.gpus):
+                if event.detected != machine.record.detected:
+                    machine.describe(event.detected)
+                    self.state.ledger.machines[machine.name] = machine.record
                     self.state.matcher.forget()
                     self.state.unsettle(b for job in self.state.jobs.values() for b in job.batches)
+                machine.bar_gpus(event.foreign_gpus)
+                machine.problem = event.problem
             case events.MachineDown():
                 machine.problem = event.problem
             case events.RunnerGone():
-                machine.problem = "its runner is restarting"
+                machine.problem = STARTING
                 allocations.runner_gone(self.state, event)
 
     def schedule(self, now: float) -> None:

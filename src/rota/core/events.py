@@ -2,11 +2,10 @@
 
 from msgspec import Struct
 
-from rota.model.config import Gpu
 from rota.model.hooks import Answer
-from rota.model.job import Attribute, JobSpec, StepSpec
+from rota.model.job import JobSpec, StepSpec
 from rota.model.ranges import RangeSet
-from rota.model.records import StoredJob, Usage
+from rota.model.records import Detected, StoredJob, Usage
 from rota.model.requests import Changes
 from rota.model.states import JobState, Outcome
 
@@ -89,18 +88,12 @@ class Released(Struct, frozen=True):
     heir: int | None = None
 
 
-class MachineUp(Struct, frozen=True, kw_only=True):
+class MachineUp(Struct, frozen=True):
     """A runner has described its machine, for the first time or anew."""
 
     machine: str
-    cpus: int
-    mem_mib: int
-    disk_mib: int = 0
-    gpus: list[Gpu] = []
-    gpu_aliases: dict[str, str] = {}
-    """The ids of `gpus`, by UUID."""
+    detected: Detected
     foreign_gpus: frozenset[str] = frozenset()
-    attributes: dict[str, Attribute] = {}
     problem: str | None = None
 
 

@@ -2,14 +2,11 @@
 
 from collections.abc import Mapping
 
-from msgspec.structs import replace
-
 from rota.core import dependencies
 from rota.core.effects import JobEnded
 from rota.core.events import StepVetted, Submit
 from rota.core.job import Job, Step
-from rota.core.policy.sizing import sized
-from rota.core.room import MEM
+from rota.core.policy.sizing import ceiling, sized
 from rota.core.state import State
 from rota.model.job import JobSpec, StepSpec
 from rota.model.ranges import RangeSet
@@ -97,18 +94,11 @@ def size_step(state: State, step: Step, usage: Usage) -> None:
     """Size the step's `auto` tasks that have yet to be assigned."""
 
     def size(profile: Profile) -> Profile:
-        return sized(profile, usage, max_mem_mib(state, step, profile))
+        return sized(profile, usage, ceiling(state.matcher, step, profile, state.now))
 
     if any(lane.positions and size(lane.profile) != lane.profile for lane in step.lanes):
         unassigned = (Phase.WAITING, Phase.QUEUED, Phase.HELD)
         state.reprofile(step, step.among(step.space.everything(), unassigned), size)
-
-
-def max_mem_mib(state: State, step: Step, profile: Profile) -> int | None:
-    """The most memory that a machine which otherwise suits the task could give it."""
-    any_size = replace(profile, request=replace(profile.request, mem_mib=None))
-    machines = state.matcher.matches(step, any_size, state.now).ranks
-    return max((machine.room.capacity[MEM] for machine in machines), default=None)
 
 
 def open_gates(state: State, job: Job, ended_jobs: Mapping[int, JobState]) -> None:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
 from rota.core.ads import machine_ad
-from rota.core.events import MachineUp
 from rota.core.room import CPUS, DISK, MEM, Room
 from rota.model.config import Gpu, ProviderConfig
-from rota.model.records import AllocationRecord, MachineRecord
+from rota.model.records import AllocationRecord, Detected, MachineRecord
 
 if TYPE_CHECKING:
     from rota.classad import Ad
     from rota.core.job import Job, Lane, Step
+
+STARTING = "its runner is starting"
 
 
 class Shape:
@@ -62,31 +63,35 @@ class Machine:
         """None until a runner has described it."""
         self.room = Room({}, ())
         self.foreign_gpus: frozenset[str] = frozenset()
-        self.problem: str | None = "its runner is starting"
+        self.problem: str | None = STARTING
         self.holders: dict[int, Allocation] = {}
         self.lead: dict[int, Allocation] = {}
         self.shapes: dict[Hashable, Shape] = {}
         self.reservation: Reservation | None = None
+        if record.detected:
+            self.describe(record.detected)
 
-    def describe(self, facts: MachineUp) -> None:
+    def describe(self, detected: Detected) -> None:
         """What the config states overrides what was detected."""
+        self.record.detected = detected
         config = self.config or ProviderConfig()
         self.room.capacity = {
             **config.resources,
-            CPUS: facts.cpus if config.cpus is None else config.cpus,
-            MEM: facts.mem_mib if config.mem_mib is None else config.mem_mib,
-            DISK: facts.disk_mib if config.disk_mib is None else config.disk_mib,
+            CPUS: detected.cpus if config.cpus is None else config.cpus,
+            MEM: detected.mem_mib if config.mem_mib is None else config.mem_mib,
+            DISK: detected.disk_mib if config.disk_mib is None else config.disk_mib,
         }
-        detected = {gpu.id: gpu for gpu in facts.gpus}
-        self.room.gpus, foreign = [], set()
-        for gpu in facts.gpus if config.gpus is None else config.gpus:
-            real = detected.get(facts.gpu_aliases.get(gpu.id, gpu.id), gpu)
+        found = {gpu.id: gpu for gpu in detected.gpus}
+        self.room.gpus = []
+        for gpu in detected.gpus if config.gpus is None else config.gpus:
+            real = found.get(detected.gpu_aliases.get(gpu.id, gpu.id), gpu)
             self.room.gpus.append(Gpu(gpu.id, gpu.type or real.type, gpu.mem_mib or real.mem_mib))
-            if real.id in facts.foreign_gpus:
-                foreign.add(gpu.id)
-        self.foreign_gpus = frozenset(foreign)
-        self.ad = machine_ad(self.name, config, facts.attributes, self.room)
-        self.problem = facts.problem
+        self.ad = machine_ad(self.name, config, detected.attributes, self.room)
+
+    def bar_gpus(self, detected_ids: Collection[str]) -> None:
+        aliases = self.record.detected.gpu_aliases if self.record.detected else {}
+        ours = (gpu.id for gpu in self.room.gpus)
+        self.foreign_gpus = frozenset(gpu for gpu in ours if aliases.get(gpu, gpu) in detected_ids)
 
     def benched(self, now: float) -> bool:
         return self.record.benched_until is not None and now < self.record.benched_until

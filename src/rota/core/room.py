@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rota.model.config import Gpu
 from rota.model.job import Request
 
-CPUS, MEM, DISK, GPUS = "cpus", "mem_mib", "disk_mib", "gpus"
+CPUS, MEM, DISK, GPUS, TIME = "cpus", "mem_mib", "disk_mib", "gpus", "time_s"
 WHOLE_GPU = 1000
 """Shares are counted in thousandths, so that they add up exactly."""
 

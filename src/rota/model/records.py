@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from rota.model.job import JobSpec, Request, Retries
+from rota.model.config import Gpu
+from rota.model.job import Attribute, JobSpec, Request, Retries
 from rota.model.ranges import Span
 from rota.model.states import JobState, Outcome, TaskState
 
@@ -226,8 +227,22 @@ class AllocationRecord(Record, kw_only=True):
         return next(m for m in self.members if m.step == step and m.position == position)
 
 
+class Detected(Record, kw_only=True):
+    """What a runner has found its machine to be."""
+
+    cpus: int
+    mem_mib: int
+    disk_mib: int = 0
+    gpus: list[Gpu] = []
+    gpu_aliases: dict[str, str] = {}
+    """The ids of `gpus`, by UUID."""
+    attributes: dict[str, Attribute] = {}
+
+
 class MachineRecord(Record, kw_only=True):
     name: str
+    detected: Detected | None = None
+    """Kept, so that what a dead runner's journal says can be judged before a new one is up."""
     strikes: list[int] = []
     """Jobs whose tasks failed here and then succeeded elsewhere, since the last success here."""
     benched_until: float | None = None

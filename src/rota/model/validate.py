@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from rota.model import text
 from rota.model.command import ATTEMPT_VARIABLES, RUNNER_VARIABLES
@@ -210,8 +210,9 @@ def _check_step(job: JobSpec, step: StepSpec, parameters: Parameters, steps: set
             f'"{step.checkpoint.signal}" is not a signal that a task can catch.',
             f"Use one of {', '.join(SIGNALS)}.",
         )
-    if not all(0 <= start < stop <= space.size for start, stop in step.up_to_date):
-        raise InputError("it calls tasks up to date that it does not have.")
+    judged = chain(step.up_to_date, *step.stale.values())
+    if not all(0 <= start < stop <= space.size for start, stop in judged):
+        raise InputError("it calls tasks stale or up to date that it does not have.")
 
 
 def _check_templates(step: StepSpec, parameters: Parameters) -> None:

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from rota.core.machine import STARTING
 from rota.hooks.host import HookHost
 from rota.model.config import Config
 from rota.model.errors import UnavailableError
@@ -66,6 +67,8 @@ async def running_service(home: Home, config: Config) -> AsyncIterator[Desk]:
 
 
 def _described(service: Service) -> bool:
-    """Until then, nobody could be told that their work will never run."""
-    machines = service.state.machines
-    return bool(service.problem) or all(machines[name].ad for name in service.config.providers)
+    """Until then, nobody could be told for sure that their work will never run."""
+    return all(
+        service.providers[name].runner_pid and service.state.machines[name].problem != STARTING
+        for name in service.config.providers
+    ) or bool(service.problem)

@@ -29,8 +29,6 @@ from rota.service.views import job_view
 
 log = logging.getLogger("rota")
 
-_DESCRIBED_WITHIN_S = 10
-
 
 class Hooks(Protocol):
     async def ask(self, question: Question) -> Answer:
@@ -63,31 +61,28 @@ class HookCalls:
         return await self._hooks.ask(SubmitQuestion(owner=owner, job=bare, step=step, tasks=tasks))
 
     async def _prepare(self, record: AllocationRecord) -> None:
-        answers = []
-        if self._service.state.hooks.before_attempt:
-            machine = await self._machine_facts(record)
-            if (allocation := self._service.state.allocations.get(record.id)) is None:
-                return
-            tasks = [_task_facts(allocation.job.steps[m.step], m) for m in record.members]
+        state = self._service.state
+        answers = [Answer()] * len(record.members)
+        if state.hooks.before_attempt and record.id in state.allocations:
+            steps, machine = state.jobs[record.job].steps, self._machine_facts(record)
+            tasks = [_task_facts(steps[member.step], member) for member in record.members]
             questions = (BeforeQuestion(task=task, machine=machine) for task in tasks)
             answers = await asyncio.gather(*map(self._hooks.ask, questions))
-        self._service.post(
-            [events.Prepared(record.id, answers or [Answer()] * len(record.members))]
-        )
+        self._service.post([events.Prepared(record.id, answers)])
 
     async def _review(self, attempt: AttemptRecord) -> None:
         service, answer = self._service, Answer()
-        record = service.store.allocation(attempt.allocation)
-        if service.state.hooks.after_attempt and record:
-            machine = await self._machine_facts(record)
-            if (job := service.state.jobs.get(attempt.job)) is None:
-                return
-            task = _task_facts(
-                job.steps[attempt.step], record.member(attempt.step, attempt.position)
+        job, record = (
+            service.state.jobs.get(attempt.job),
+            service.store.allocation(attempt.allocation),
+        )
+        if service.state.hooks.after_attempt and job and record:
+            step = job.steps[attempt.step]
+            task = _task_facts(step, _for_review(step, record.member(step.index, attempt.position)))
+            question = AfterQuestion(
+                task=task, machine=self._machine_facts(record), attempt=attempt
             )
-            answer = await self._hooks.ask(
-                AfterQuestion(task=task, machine=machine, attempt=attempt)
-            )
+            answer = await self._hooks.ask(question)
         service.post(
             [events.Reviewed(attempt.job, attempt.step, attempt.position, attempt.number, answer)]
         )
@@ -109,11 +104,8 @@ class HookCalls:
 
         self._service.post([], write)
 
-    async def _machine_facts(self, record: AllocationRecord) -> MachineFacts:
+    def _machine_facts(self, record: AllocationRecord) -> MachineFacts:
         machine = self._service.state.machines.get(record.machine)
-        if machine and machine.config:
-            # Just after a restart, the runner has yet to describe it.
-            await self._service.until(lambda: machine.ad is not None, _DESCRIBED_WITHIN_S)
         return MachineFacts(
             name=record.machine,
             provider=record.machine,
@@ -121,6 +113,16 @@ class HookCalls:
             gpus=list(record.gpus),
             ad=machine.ad.to_old_text() if machine and machine.ad else "",
         )
+
+
+def _for_review(step: Step, member: Member) -> Member:
+    """As it ran, but for a command that was changed for one attempt and must not be kept."""
+    if member.amendment is None:
+        return member
+    lasting = step.tasks[member.position].amendment
+    return replace(
+        member, amendment=replace(member.amendment, argv=lasting.argv if lasting else None)
+    )
 
 
 def _task_facts(step: Step, member: Member) -> TaskFacts:

@@ -37,8 +37,13 @@ def resolve(step: Step, member: Member) -> Command:
         return command.path(job, chosen, values) if chosen else None
 
     own = {name: _text(value, values) for name, value in spec.env.items()}
+    argv = [_text(arg, values) for arg in spec.argv]
+    if amended.argv:
+        # Words that a hook left alone keep the variables that the runner fills in.
+        original = {shown(arg): arg for arg in argv}
+        argv = [original.get(word, word) for word in amended.argv]
     return Command(
-        argv=[*amended.argv] if amended.argv else [_text(arg, values) for arg in spec.argv],
+        argv=argv,
         dir=path(amended.dir, spec.dir) or job.dir,
         env={**values, **own, **amended.env},
         stdin=path(amended.stdin, spec.stdin),

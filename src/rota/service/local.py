@@ -15,7 +15,7 @@ from rota.core.job import Job
 from rota.model.config import Gpu
 from rota.model.errors import UnavailableError
 from rota.model.home import Home
-from rota.model.records import AllocationRecord, RunnerRecord
+from rota.model.records import AllocationRecord, Detected, RunnerRecord
 from rota.model.states import Outcome
 from rota.runner import protocol
 from rota.runner.spool import Spool
@@ -213,14 +213,13 @@ def _events(records: Iterable[protocol.Record]) -> list[events.Event]:
 
 
 def _machine_up(name: str, facts: protocol.Facts) -> events.MachineUp:
-    return events.MachineUp(
-        machine=name,
+    detected = Detected(
         cpus=facts["cpus"],
         mem_mib=facts["mem_mib"],
         disk_mib=facts["disk_mib"],
         gpus=[Gpu(gpu["id"], gpu["type"], gpu["mem_mib"]) for gpu in facts["gpus"]],
         gpu_aliases={gpu["uuid"]: gpu["id"] for gpu in facts["gpus"]},
-        foreign_gpus=frozenset(gpu["id"] for gpu in facts["gpus"] if gpu["foreign"]),
         attributes=dict(facts["attributes"]),
-        problem=facts["problem"],
     )
+    foreign = frozenset(gpu["id"] for gpu in facts["gpus"] if gpu["foreign"])
+    return events.MachineUp(name, detected, foreign, facts["problem"])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from rota.core.core import Core
 from rota.core.effects import Assign, Effect, Recall
-from rota.core.events import Event, MachineDown, MachineUp
+from rota.core.events import Event, MachineDown
 from rota.core.state import State
 from rota.model.config import Config
 from rota.model.errors import UnavailableError
@@ -82,7 +82,6 @@ class Service:
         self._mail = asyncio.Event()
         self._waiters: dict[asyncio.Future[None], Callable[[], bool]] = {}
         self._background: set[asyncio.Task[None]] = set()
-        self._described: dict[str, MachineUp] = {}
 
     @property
     def state(self) -> State:
@@ -156,7 +155,7 @@ class Service:
 
     def cycle(self) -> None:
         now = self.clock()
-        answers = [[self._apply(event, now) for event in entry.events] for entry in self._inbox]
+        answers = [[self.core.apply(event, now) for event in entry.events] for entry in self._inbox]
         self.core.schedule(now)
         commit, effects = self.core.take_changes()
         for entry in self._inbox:
@@ -176,11 +175,6 @@ class Service:
         for waiter, condition in self._waiters.items():
             if not waiter.done() and condition():
                 waiter.set_result(None)
-
-    def _apply(self, event: Event, now: float) -> int:
-        if isinstance(event, MachineUp):
-            self._described[event.machine] = event
-        return self.core.apply(event, now)
 
     def _perform(self, effects: Iterable[Effect]) -> None:
         orders: dict[str, list[Assign | Recall]] = {}
@@ -203,8 +197,7 @@ class Service:
             refusal = UnavailableError(f"the server met a bug: {error!r}.", "See its log.")
         self.problem = refusal.cause
         self.core = Core(self.config, self._hooks, self.store.snapshot())
-        for name, facts in self._described.items():
-            self.core.apply(facts, self.clock())
+        for name in self.providers:
             self.core.apply(MachineDown(name, refusal.cause.rstrip(".")), self.clock())
         for task in self._background:
             task.cancel()

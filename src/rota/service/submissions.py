@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from rota.classad import ClassAdSyntaxError, parse
+from rota.classad import ClassAdSyntaxError, is_name, parse
 from rota.core import jobs
 from rota.core.events import Submit
 from rota.model.errors import InputError
@@ -129,6 +129,9 @@ def _validate(spec: JobSpec) -> list[int]:
     parameters = validate_job(spec)
     for request in {step.request for step in spec.steps}:
         check_expressions(request)
+    for name in {name for step in spec.steps for name in step.attributes}:
+        if not is_name(name):
+            raise InputError(f'"{name}" cannot name an attribute.', "Use letters, digits and _.")
     return [parameters.of(step).size for step in spec.steps]
 
 

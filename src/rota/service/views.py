@@ -3,7 +3,7 @@
 from collections import Counter
 
 from rota.core.job import Job, Step
-from rota.core.machine import Machine
+from rota.core.machine import STARTING, Machine
 from rota.core.room import GPUS, WHOLE_GPU
 from rota.model.ids import allocation_id
 from rota.model.records import AllocationRecord, AttemptRecord, JobRecord, Phase
@@ -212,7 +212,7 @@ def _health(machine: Machine, now: float) -> tuple[str, str | None]:
     if machine.config is None:
         return "down", "it is no longer in the config, and only finishes what it holds"
     if machine.problem:
-        return "starting" if machine.ad is None else "down", machine.problem
+        return "starting" if machine.problem == STARTING else "down", machine.problem
     if machine.benched(now):
         return "benched", bench_message(machine, now)
     return "ready", None

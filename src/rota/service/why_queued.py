@@ -9,13 +9,13 @@ from rota.core.job import Job, Lane, Step
 from rota.core.machine import Machine, Reservation
 from rota.core.policy.matching import Matches, Mismatch
 from rota.core.policy.placement import Unusable, limits_reached, sift, try_machine
-from rota.core.room import CPUS, DISK, GPUS, MEM, Shortfall, demand
+from rota.core.room import CPUS, DISK, GPUS, MEM, TIME, Shortfall, demand
 from rota.core.state import State
 from rota.model.errors import suggest
 from rota.model.ids import allocation_id
 from rota.model.job import Request
 from rota.model.ranges import RangeSet
-from rota.model.units import format_size, plural
+from rota.model.units import format_duration, format_size, plural
 from rota.service.views import bench_message
 
 _SHOWN = 4
@@ -169,6 +169,9 @@ def _mismatches(state: State, lane: Lane, matches: Matches, now: float) -> Expla
 
 
 def _too_small(machine: Machine, lack: Shortfall, request: Request) -> str:
+    if lack.resource == TIME:
+        wanted, most = format_duration(lack.wanted), format_duration(lack.available)
+        return f"It needs {wanted}, and {machine.name} allows {most} (max_time)."
     has = _amount(lack.resource, lack.available) if lack.available else "none"
     if lack.resource == GPUS and machine.room.gpus:
         kinds = Counter(

@@ -20,9 +20,12 @@ def open_database(path: str, on_network: bool, scripts: Sequence[str]) -> sqlite
     """The caller must hold the home's lock."""
     # It holds captured environments. SQLite gives its side files the same mode.
     os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-    address = f"file:{quote(os.fsencode(path))}" + ("?nolock=1" if on_network else "")
+    address = f"file:{quote(os.fsencode(path))}" + ("?vfs=unix-none" if on_network else "")
     connection = sqlite3.connect(address, uri=True, isolation_level=None)
     try:
+        if on_network:
+            # So a database that was last on a local disk can leave WAL mode without shared memory.
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         version = _check_version(connection, path, len(scripts))
         connection.execute(f"PRAGMA journal_mode = {'TRUNCATE' if on_network else 'WAL'}")
         connection.execute("PRAGMA synchronous = FULL")

@@ -9,7 +9,8 @@ from rota.classad import match, parse
 from rota.core.ads import job_ad, job_attributes
 from rota.core.job import Step
 from rota.core.machine import Machine
-from rota.core.room import Shortfall
+from rota.core.room import TIME, Shortfall
+from rota.model.config import ProviderConfig
 from rota.model.job import Request
 from rota.model.records import Profile
 
@@ -83,7 +84,7 @@ class Matcher:
         request, found = profile.request, Matches()
         ad = job_ad(step, profile) if self._needs_ads(request) else None
         for machine, config in self._machines.items():
-            refusal = _refuse_outright(machine, config.default, request)
+            refusal = _refuse_outright(machine, config, request)
             rank = 0.0
             if refusal is None and ad is not None and machine.ad is not None:
                 result = match(ad, machine.ad, now=now, seed=step.job.id)
@@ -100,12 +101,14 @@ class Matcher:
         return found
 
 
-def _refuse_outright(machine: Machine, default: bool, request: Request) -> Refusal | None:
+def _refuse_outright(machine: Machine, config: ProviderConfig, request: Request) -> Refusal | None:
     if request.providers and machine.provider not in request.providers:
         return Mismatch.NOT_NAMED
-    if not request.providers and not default:
+    if not request.providers and not config.default:
         return Mismatch.NOT_DEFAULT
     if machine.ad is None:
         return Mismatch.UNDESCRIBED
+    if config.max_time_s and (request.time_s or 0) > config.max_time_s:
+        return Shortfall(TIME, request.time_s or 0, config.max_time_s)
     fit = machine.room.emptied().fit(request)
     return fit if isinstance(fit, Shortfall) else None

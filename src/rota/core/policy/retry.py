@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rota.core.policy.sizing import grown
+from rota.core.policy.sizing import Ceiling, grown
 from rota.model.job import Checkpoint, Retries
 from rota.model.records import AttemptRecord, Profile, TaskRecord
 from rota.model.states import Outcome
@@ -44,7 +44,7 @@ def decide(
     profile: Profile,
     checkpoint: Checkpoint | None,
     hook_says: bool | None,
-    max_mem_mib: int | None,
+    most: Ceiling,
 ) -> Again | GiveUp:
     if hook_says is False:
         return GiveUp("a hook said not to retry")
@@ -60,7 +60,7 @@ def decide(
         return Again(Cost.CHECKPOINT, profile, note)
 
     retries = profile.retries or _NO_RETRIES
-    request = grown(profile.request, attempt.outcome, retries.grow, max_mem_mib)
+    request = grown(profile.request, attempt.outcome, retries.grow, most)
     guessed = _AUTO_FOR.get(attempt.outcome) in profile.auto
     if guessed and request != profile.request and task.resizes < MAX_RESIZES:
         note = "its automatic size was too small, so it runs again at no cost in retries"

@@ -1,0 +1,133 @@
+"""Random graphs, users and faults. The simulation checks every invariant after each cycle."""
+
+import random
+import tempfile
+from collections import Counter
+
+import pytest
+
+from rota.model.config import Gpu, ProviderConfig
+from rota.model.job import BatchSpec, Dependency, JobDependency, Retries, Table
+from rota.model.space import Parameters
+from rota.model.states import Outcome, When
+from tests.support.simulation import Simulation, numbers, step
+
+TABLES = [
+    Table(names=["sample", "lane"], columns=[["a", "a", "b"], ["1", "2", "1"]]),
+    numbers("seed", 3),
+]
+ENDINGS = [Outcome.SUCCEEDED] * 6 + [Outcome.EXIT, Outcome.OUT_OF_MEMORY, Outcome.TIMEOUT]
+
+
+def random_job(chance, earlier_jobs):
+    steps = []
+    for at in range(chance.randint(1, 5)):
+        after = [
+            Dependency(
+                step=other.name,
+                when=chance.choice([When.SUCCESS] * 4 + [When.FAILURE, When.ALWAYS]),
+                all=chance.random() < 0.2,
+            )
+            for other in steps
+            if chance.random() < 0.5
+        ]
+        steps.append(
+            step(
+                f"s{at}",
+                after=after,
+                each=chance.sample(["sample", "lane", "seed"], chance.randint(0, 2)),
+                cpus=chance.choice([1, 1, 2, 3]),
+                mem_mib=chance.choice([None, 3000]),
+                gpus=chance.choice([0, 0, 0.5, 1]),
+                max_parallel=chance.choice([None, None, 2]),
+                retries=Retries(attempts=chance.randint(0, 2), delay_s=chance.choice([0, 5])),
+            )
+        )
+    # Steps that are next to each other in a topological order can share a batch with no cycle.
+    first = chance.randrange(len(steps))
+    members = [(at, 0, Parameters(TABLES).of(steps[at]).size) for at in range(first, len(steps))]
+    job = {
+        "tables": TABLES,
+        "batches": [BatchSpec(members=members[: chance.randint(1, 3)])] * chance.randint(0, 1),
+        "priority": chance.randint(0, 2),
+        "max_fails": chance.choice([None, None, 2]),
+        "after": [
+            JobDependency(job=str(job), when=chance.choice(list(When)))
+            for job in earlier_jobs
+            if chance.random() < 0.15
+        ],
+    }
+    return steps, job
+
+
+def all_tasks(job):
+    return [s.task_id(position) for s in job.steps for position in range(s.space.size)]
+
+
+def meddle(sim, chance, jobs):
+    job = chance.choice(jobs)
+    target = chance.choice([job, *chance.choices(all_tasks(sim.job(job)), k=3)])
+    chance.choice(
+        [
+            lambda: sim.hold(target),
+            lambda: sim.release(target),
+            lambda: sim.cancel(target),
+            lambda: sim.retry(target),
+            lambda: sim.retry(job),
+            lambda: sim.edit(target, cpus=chance.randint(1, 3), priority=chance.randint(0, 3)),
+            lambda: sim.kill_runner(chance.choice(["one", "two"]), chance.random() < 0.3),
+            lambda: sim.advance(3),
+            sim.restart,
+        ]
+    )()
+
+
+def check_order(sim, job):
+    """No attempt began before all that it had to see succeed had done so."""
+    for its_step in job.steps:
+        for link in (link for link in its_step.links if link.when is When.SUCCESS):
+            for position in range(its_step.space.size):
+                params = its_step.space.params(position)
+                # After a reboot, even a member that had not had its turn counts as lost.
+                attempts = sim.attempts(its_step.task_id(position))
+                starts = [attempt.started for attempt in attempts if attempt.outcome != "lost"]
+                for other in range(link.upstream.space.size if starts else 0):
+                    theirs = link.upstream.space.params(other)
+                    if all(params.get(name, value) == value for name, value in theirs.items()):
+                        last = sim.attempts(link.upstream.task_id(other))[-1]
+                        assert last.outcome == "succeeded"
+                        assert last.finished <= starts[0]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_whatever_happens_work_finishes_once_and_in_order(seed):
+    chance = random.Random(seed)
+    with tempfile.TemporaryDirectory() as folder:
+        one, two = ProviderConfig(cpus=3, gpus=[Gpu("0")]), ProviderConfig(cpus=2)
+        sim, jobs = Simulation(f"{folder}/rota.db", one=one, two=two), []
+        for _ in range(120):
+            if not jobs or (len(jobs) < 5 and chance.random() < 0.1):
+                steps, job = random_job(chance, jobs)
+                jobs.append(sim.submit(*steps, **job))
+            elif sim.running() and chance.random() < 0.7:
+                after_s = chance.choice([0.0001, 0.0001, 0.0001, 0.001, 1])
+                sim.finish(chance.choice(sim.running()), chance.choice(ENDINGS), after_s)
+            else:
+                meddle(sim, chance, jobs)
+            for number, live in sim.core.state.jobs.items():
+                stored = sim.stored_job(number)
+                assert [s.phases for s in stored.steps] == [s.phases for s in live.steps]
+                assert stored.record == live.record
+
+        for job in jobs:
+            sim.release(job)
+        sim.advance(10)
+        sim.finish_all()
+        assert not sim.core.state.jobs, "every task that fits somewhere starts in the end"
+        for job in map(sim.job, jobs):
+            check_order(sim, job)
+            for task in all_tasks(job):
+                story = sim.story(task)
+                assert None not in story
+                assert "succeeded" not in story[:-1]
+                assert len(story) >= Counter(sim.starts)[task]

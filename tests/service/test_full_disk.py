@@ -1,0 +1,64 @@
+import subprocess
+
+import pytest
+
+from tests.support import needs
+from tests.support.rota import Rota
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def cramped(tmp_path):
+    """A rota whose home is a filesystem of 8 MiB."""
+    needs.root("to mount a small filesystem")
+    home = tmp_path / "home"
+    home.mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", home], check=False
+    ).returncode:
+        pytest.skip("needs the right to mount a tmpfs")
+    rota = Rota(home, tmp_path / "work")
+    try:
+        yield rota
+    finally:
+        rota.close()
+        subprocess.run(["umount", "--lazy", home], check=True)
+
+
+def fill(rota):
+    with pytest.raises(OSError, match="No space"):
+        (rota.home / "filler").write_bytes(bytes(9 * 2**20))
+
+
+def test_a_full_disk_acknowledges_nothing_and_loses_nothing(cramped):
+    rota = cramped
+    wait = 'touch "began.$ROTA_INDEX"; until [ -e go ]; do sleep 0.02; done; echo x >> ran'
+    job = rota.submit("--array", "0-5", "--wrap", wait)
+    until(lambda: rota.json("status")[0]["counts"].get("running") == 2)
+    server = rota.server_pid()
+    fill(rota)
+
+    refused = rota("submit", "--", "true", expect=3)
+    assert "full" in refused.stderr
+    rota.write("go", "")
+    until(lambda: (rota.work / "ran").exists() and len((rota.work / "ran").read_text()) == 4)
+    assert [one["id"] for one in rota.json("status")] == [job]
+
+    (rota.home / "filler").unlink()
+    rota("wait", job)
+    assert [len(task["attempts"]) for task in rota.json("tasks", job)] == [1] * 6
+    assert (rota.work / "ran").read_text() == "x\n" * 6
+    assert rota.server_pid() == server
+
+
+def test_a_task_that_floods_the_disk_harms_no_other_record(cramped):
+    rota = cramped
+    kept = rota.submit("--", "echo", "precious")
+    rota("wait", kept)
+    server = rota.server_pid()
+    flood = rota.submit("--wrap", "head -c 100M /dev/zero; touch flooded")
+    until((rota.work / "flooded").exists, "the flood to end")
+    rota("wait", flood, expect=None)
+    rota("purge", flood)
+    assert rota("run", "--", "echo", "after").stdout == "after\n"
+    assert (rota("logs", kept).stdout, rota.server_pid()) == ("precious\n", server)
