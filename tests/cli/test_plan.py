@@ -67,7 +67,7 @@ def test_json_gives_tasks_and_batches_and_no_secrets(plan, tmp_path):
     }
     assert {key: tasks["map:2"][key] for key in wanted} == wanted
     assert tasks["map:2"]["env"]["sample"] == "b"
-    assert tasks["merge:0"]["after"] == ["map:0", "map:1", "trim:0", "trim:1"]
+    assert tasks["merge:0"]["after"] == ["trim:0", "trim:1", "map:0", "map:1"]
     assert tasks["merge:0"]["inputs"] == ["bam/a.10.bam", "bam/a.30.bam"]
     member = {batch["id"]: batch["tasks"][0] for batch in planned["batches"]}
     after = {member[b["id"]]: [member[other] for other in b["after"]] for b in planned["batches"]}
@@ -114,7 +114,10 @@ def test_a_job_file_may_come_from_stdin(plan):
         (["jbo.yaml", "--json"], 'Did you mean "job.yaml"?'),
         (["absent.sh", "--epochs", "3"], '"absent.sh" does not exist'),
         (["job.yaml", "extra"], "takes no arguments"),
-        (["job.yaml", "--rules", "r.yaml"], "--rules: this option is not built yet"),
+        (["job.yaml", "--rules", "r.yaml"], '--rules: "r.yaml" does not exist'),
+        (["job.yaml", "--format", "dag"], "--format: this option is not built yet"),
+        (["job.yaml", "--force", "mpa"], 'Did you mean "map"?'),
+        (["job.yaml", "--graph", "dot", "--json"], "cannot be combined"),
         (["-J", b"caf\xe9", "--", "true"], "not valid UTF-8"),
         ([b"caf\xe9.yaml"], "not valid UTF-8"),
     ],

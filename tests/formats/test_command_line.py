@@ -21,7 +21,7 @@ def _in_a_new_folder(tmp_path, monkeypatch):
 
 
 def tasks(words, is_command=True, **options):
-    job, parameters, _ = prepare(words, options, is_command)
+    job, parameters, *_ = prepare(words, options, is_command)
     return list(Preview(job, parameters).tasks())
 
 

@@ -25,7 +25,7 @@ class Folder:
         return {step.name: step for step in self.prepare(text, **options).job.steps}
 
     def tasks(self, text, **options):
-        job, parameters, _ = self.prepare(text, **options)
+        job, parameters, *_ = self.prepare(text, **options)
         return {task.id: task for task in Preview(job, parameters).tasks()}
 
     def refusal(self, text, **options):

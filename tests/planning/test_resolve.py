@@ -148,7 +148,12 @@ def test_a_step_without_gpus_drops_the_defaults_kind(folder):
     [
         ("cpu: 2", 'Did you mean "cpus"?'),
         ("memory: 2G", 'Did you mean "mem"?'),
-        ("container: x.sif", '"container" is not built yet'),
+        ("replicas: 2", '"replicas" is not built yet'),
+        ("pack: lots", "a count or a time"),
+        ("pack: {tasks: 3}", 'not a key of "pack"'),
+        ("options: {--qos: long}", "no dashes in front"),
+        ("options: {gres: 'gpu:a:b'}", "not a number of GPUs"),
+        ("rule: A#b#c", "a workflow and a task"),
         ("mem: 4X", '"4X" is not a size'),
         ("mem: 0", "cannot be zero"),
         ("time: soon", '"soon" is not a time'),
@@ -197,7 +202,7 @@ def test_a_bad_step_is_refused_with_its_line(folder, line, said):
         ("steps:\n  a b: {run: x}", 'job.yaml:2: "a b" cannot be a step'),
         ("steps:\n  a: {run: x}\n  a: {run: y}", 'job.yaml:3: "a" is given twice'),
         ("steps:\n  a: {run: x, after: b}\n  b: {run: x, after: a}", "job.yaml:2: steps wait"),
-        ("steps: {a: {run: x}}\nrules: r.yaml", 'job.yaml:2: "rules" is not built yet'),
+        ("steps: {a: {run: x}}\nrules: r.yaml", 'job.yaml:2: "r.yaml" does not exist'),
         ("steps: {a: {run: x}}\nmem: 1G", 'job.yaml:2: "mem" is a key of a step'),
         ("steps: {a: {run: x}}\nname: last", 'job.yaml:2: "last" always means'),
         ("steps: {a: {run: [x, $HOME]}}", 'job.yaml:1: "$HOME" is not a parameter'),
@@ -229,7 +234,7 @@ def test_each_environment_is_captured_once_without_an_enclosing_job(folder):
     kept = {"SECRET": "s", "SLURM_CONF": "c", "ROTA_HOME": "h", "ROTA_SERVER": "r"}
     stale = {"SLURM_JOB_ID": "1", "ROTA_CPUS": "2", "OMP_NUM_THREADS": "2", "ROTA_PORT_web": "3"}
     environ = always | kept | stale | {"LATIN": "caf\udce9"}
-    job, _, warnings, _ = resolve(*read_command_line(["job.yaml"], False, {}), environ)
+    job, _, warnings, *_ = resolve(*read_command_line(["job.yaml"], False, {}), environ)
     assert job.environments == [always | kept, always, always | {"SECRET": "s"}]
     assert [step.environment for step in job.steps] == [0, 1, 0, 2]
     assert ["LATIN" in warnings[0], "ABSENT" in warnings[1]] == [True, True]

@@ -25,6 +25,8 @@ class _Option(NamedTuple):
     value: str | None
     help: str
     repeats: bool = False
+    bare: str | None = None
+    """Its value when it is given none, if it may be."""
 
     @property
     def name(self) -> str:
@@ -53,6 +55,9 @@ _JOB = (
     _Option("-a --array", "RANGE", "A task for each index, like 1-100, 0-20:5 or 1,3,7-9%2."),
     _Option("--param", "NAME=A,B", "Sweep over values, or replace a parameter's.", repeats=True),
     _Option("--set", "STEP.KEY=VALUE", "Change a step, like train.gpus=1.", repeats=True),
+    _Option("--rules", "FILE", "A rules file, in place of the job file's.", repeats=True),
+    _Option("--force", "[STEP]", "Run all steps, or this one, though up to date.", True, bare="*"),
+    _Option("--pack", "N|TIME", "Run a step's tasks in batches of up to this count or time."),
     *_CHANGEABLE,
     _Option("--max-fails", "N", "Cancel the rest once N tasks have failed."),
     _Option("--grace", "TIME", "How long a task has between TERM and KILL."),
@@ -67,9 +72,14 @@ _JOB = (
     _Option("--conda", "ENV", "Run in this conda environment."),
     _Option("--venv", "DIR", "Run in this Python virtual environment."),
     _Option("--module", "NAME", "Load this environment module.", repeats=True),
+    _Option("--container", "IMAGE", "Run in this Apptainer image."),
+    _Option("--option", "NAME=VALUE", "An option for the engine, like qos=long.", repeats=True),
+    _Option("-p --partition", "NAME", "Short for --option partition=NAME."),
+    _Option("-A --account", "NAME", "Short for --option account=NAME."),
+    _Option("--gres", "LIST", "Slurm's generic resources. gpu:2 reserves two GPUs."),
 )
-_PLANNED_VALUES = ("--rules", "--format", "--option", "-p --partition", "-A --account", "--gres")
-_PLANNED_FLAGS = ("--pty", "--force")
+_PLANNED_VALUES = ("--format",)
+_PLANNED_FLAGS = ("--pty",)
 
 
 def job_options(command: _Command) -> _Command:
@@ -118,6 +128,7 @@ def planned_option(*flags: str, is_flag: bool = False) -> Callable[[_Command], _
 
 def _add(options: tuple[_Option, ...], command: _Command) -> _Command:
     for option in reversed(options):
+        optional: dict[str, Any] = {"flag_value": option.bare} if option.bare else {}
         command = click.option(
             *option.flags.split(),
             f"job_{option.name}",
@@ -125,6 +136,7 @@ def _add(options: tuple[_Option, ...], command: _Command) -> _Command:
             is_flag=option.value is None,
             multiple=option.repeats,
             help=option.help,
+            **optional,
         )(command)
     return command
 
@@ -147,7 +159,15 @@ class _Words(click.Argument):
         super().add_to_parser(parser, ctx)
         parse = parser.parse_args
 
+        def words_of(args: list[str]) -> tuple[str, ...]:
+            try:
+                words = parse(list(args))[0].get(self.name)
+            except click.UsageError:
+                return ()
+            return words if isinstance(words, tuple) else ()
+
         def parse_args(args: list[str]) -> Any:
+            args = _spare_the_job(args, words_of)
             parsed = parse(list(args))
             words = parsed[0].get(self.name)
             if not isinstance(words, tuple) or not words or ctx.resilient_parsing:
@@ -163,3 +183,27 @@ class _Words(click.Argument):
             return parse(list(args))
 
         parser.parse_args = parse_args
+
+
+def _spare_the_job(args: list[str], words_of: Callable[[list[str]], tuple[str, ...]]) -> list[str]:
+    """Ahead of the job, the word after `--force` is a step only if a job file is still to come."""
+    if "--force" not in args[:-1]:
+        return args
+    from rota.formats.detect import is_script
+
+    at = args.index("--force")
+    if "--" in args[:at] or words_of(args[:at]):
+        return args
+    word, rest = args[at + 1], args[at + 2 :]
+    if word.startswith("-") and word != "-":
+        return [*args[: at + 1], *_spare_the_job(args[at + 1 :], words_of)]
+    spared = _spare_the_job(rest, words_of)
+    later = "" if "--" in rest else next(iter(words_of(spared)), "")
+    is_file = word == "-" or "/" in word or ("." in word and os.path.isfile(word))
+    if not is_file and (
+        later == "-"
+        or later.endswith((".yaml", ".yml", ".json"))
+        or (os.path.exists(later) and not is_script(later))
+    ):
+        return [*args[:at], f"--force={word}", *spared]
+    return [*args[:at], "--force=*", word, *rest]

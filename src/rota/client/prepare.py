@@ -9,7 +9,10 @@ import msgspec
 from rota.formats.command_line import read_command_line
 from rota.formats.files import not_utf8
 from rota.formats.options import Options
+from rota.model.config import ProviderConfig
+from rota.model.draft import Chain, Layer
 from rota.model.errors import InputError
+from rota.model.home import Home
 from rota.model.job import JobSpec
 from rota.model.limits import MAX_SUBMISSION_BYTES
 from rota.model.space import Parameters
@@ -21,6 +24,12 @@ class Prepared(NamedTuple):
     job: JobSpec
     parameters: Parameters
     warnings: list[str]
+    settings: dict[str, Layer]
+    """For each step, the settings that held, with where each was written."""
+    chains: dict[str, Chain]
+    """For each step that is in one."""
+    remarks: list[str]
+    """Why tasks that were to share a batch do not. The unusual ones are warnings too."""
 
 
 def prepare(words: Sequence[str], options: Options, is_command: bool = False) -> Prepared:
@@ -32,9 +41,33 @@ def prepare(words: Sequence[str], options: Options, is_command: bool = False) ->
             "the current folder no longer exists.", "Change to one that does."
         ) from None
     draft, overrides = read_command_line(words, is_command, options)
-    job, parameters, warnings, _ = resolve(draft, overrides, os.environ, os.uname().nodename)
+    job, parameters, warnings, settings, chains = resolve(
+        draft, overrides, os.environ, os.uname().nodename
+    )
+    remarks = []
+    if chains or any("pack" in found or "skip" in found for found in settings.values()):
+        from rota.planning.batches import plan_batches
+
+        plan = plan_batches(job, parameters, settings, chains, _providers(warnings))
+        job = msgspec.structs.replace(job, batches=plan.batches)
+        warnings += plan.splits + plan.warnings
+        remarks = plan.splits + plan.notes
     _check_sendable(job)
-    return Prepared(job, parameters, warnings)
+    return Prepared(job, parameters, warnings, settings, chains, remarks)
+
+
+def _providers(warnings: list[str]) -> dict[str, ProviderConfig]:
+    """Those whose limits batches must keep to. A server elsewhere splits what it cannot place."""
+    from rota.formats.config import read_config
+
+    if os.environ.get("ROTA_SERVER"):
+        return {}
+    try:
+        return read_config(Home.find().config_file).providers
+    except InputError as error:
+        where = f"{error.origin}: " if error.origin else ""
+        warnings.append(f"{where}{error.cause} Batches are planned without providers' limits.")
+        return {}
 
 
 def _check_sendable(job: JobSpec) -> None:

@@ -7,12 +7,15 @@ from functools import partial
 
 from rota.formats import detect, names, nodes, slurm
 from rota.formats.files import STDIN, check_utf8
+from rota.formats.nodes import Node
 from rota.formats.options import (
     Options,
+    forced_steps,
     job_options,
     option_node,
     origin_of,
     param_options,
+    rules_reader,
     set_options,
     step_options,
 )
@@ -51,15 +54,19 @@ def read_command_line(
     else:
         script = from_file and os.path.isfile(words[0])
         draft, params = _one_step(words, script, options, params), {}
+    if "rules" in options:
+        files = [Node(path, origin_of("rules"), quoted=True) for path in options["rules"]]
+        draft = draft._replace(rules=rules_reader(files, ""))
     job = job_options(options)
     every_step = step_options(options)
     if "priority" in job:
         every_step["priority"] = Setting(None, job["priority"].origin)
     every_step |= _path_options(options, draft, (job.get("name") or draft.settings["name"]).value)
-    layers = set_options(options, [step.name for step in draft.steps])
+    step_names = [step.name for step in draft.steps]
+    layers = set_options(options, step_names)
     every_step |= layers.get(None, {})
     steps = {name: layer for name, layer in layers.items() if name is not None}
-    return draft, Overrides(job, params, every_step, steps)
+    return draft, Overrides(job, params, every_step, steps, forced_steps(options, step_names))
 
 
 def _job_file(words: Sequence[str], options: Options) -> JobDraft:
@@ -164,7 +171,7 @@ def _folder(options: Options) -> str:
 
 
 def _path_options(options: Options, draft: JobDraft, job_name: str) -> Layer:
-    """`-o`, `-e`, `-D` and `--venv`, whose paths do not start from a job file's folder."""
+    """`-o`, `-e`, `-D` and the like, whose paths do not start from a job file's folder."""
     first = draft.steps[0]
     from_file = draft.origin != _COMMAND_LINE
     each = [] if from_file else [name for name, _ in first.settings["each"].value]
@@ -183,8 +190,13 @@ def _path_options(options: Options, draft: JobDraft, job_name: str) -> Layer:
             node = node._replace(value=placeholders.template(options[name]))
             node = node._replace(value=slurm.output_template(node, job_name, many))
             layer |= _from(folder, draft, step_layer({key: node}, "a step"))
-    for name in ("venv", "conda"):
-        if name in options and (name == "venv" or "/" in options[name]):
+    is_path = {
+        "venv": True,
+        "conda": "/" in options.get("conda", ""),
+        "container": not re.match(r"[a-z-]+:", options.get("container", "")),
+    }
+    for name in is_path:
+        if name in options and is_path[name]:
             layer |= _from(os.getcwd(), draft, step_layer({name: option_node(options, name)}, ""))
     return layer
 

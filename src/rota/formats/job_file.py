@@ -7,6 +7,7 @@ from rota.formats import nodes
 from rota.formats.files import STDIN, label
 from rota.formats.names import job_name
 from rota.formats.nodes import Node
+from rota.formats.options import rules_reader
 from rota.formats.params import declare
 from rota.formats.settings import JOB_VALUES, STEP_KEYS, job_layer, step_layer
 from rota.formats.yaml_nodes import read_yaml
@@ -15,8 +16,7 @@ from rota.model.errors import Origin
 from rota.model.limits import MAX_STEPS
 from rota.model.validate import check_step_name
 
-_KEYS = ("steps", "params", "defaults", *JOB_VALUES)
-_PLANNED_KEYS = ("rules",)
+_KEYS = ("steps", "params", "defaults", "rules", *JOB_VALUES)
 _STEPS_EXAMPLE = "steps: {hello: {run: echo hello}}"
 
 
@@ -31,7 +31,7 @@ def read_job_file(text: str, path: str) -> JobDraft:
                 f'"{key}" is a key of a step, not of the job.',
                 'Put it in a step, or in "defaults".',
             )
-    nodes.check_keys(entries, "a job file", _KEYS, _PLANNED_KEYS)
+    nodes.check_keys(entries, "a job file", _KEYS)
     absent = Node("", root.origin)
     piped = path == STDIN or re.match(r"/dev/(fd/|stdin)|/proc/self/fd/", path)
     folder = "" if piped else os.path.dirname(path)
@@ -47,6 +47,7 @@ def read_job_file(text: str, path: str) -> JobDraft:
         defaults=step_layer(defaults, '"defaults"'),
         steps=_steps(entries.get("steps", absent)),
         warnings=[],
+        rules=rules_reader(nodes.items(entries.get("rules", absent)), folder),
     )
 
 

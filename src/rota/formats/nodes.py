@@ -17,7 +17,7 @@ T = TypeVar("T")
 _WHOLE = re.compile(r"[-+]?[0-9]{1,18}")
 _REAL = re.compile(r"[-+]?(?:[0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
 _NULLS = ("", "~", "null", "Null", "NULL")
-_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class Node(NamedTuple):
@@ -114,7 +114,7 @@ def choice(node: Node, choices: Collection[str]) -> str:
 
 
 def flag(node: Node) -> bool:
-    found = _FLAGS.get(text(node).strip().lower())
+    found = FLAGS.get(text(node).strip().lower())
     if found is None:
         raise node.unlike("true or false", "Write one of those.")
     return found

@@ -1,13 +1,13 @@
 """The command line's options, read into overrides of a draft or into changes to a job."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rota.formats import nodes, slurm
 from rota.formats.nodes import Node
 from rota.formats.params import declare
 from rota.formats.settings import JOB_VALUES, STEP_KEYS, job_layer, step_layer
-from rota.model.draft import AUTO, Declaration, Layer, Setting
+from rota.model.draft import AUTO, Declaration, Layer, Rules, Setting
 from rota.model.errors import InputError, Origin, suggest
 from rota.model.requests import Changes
 
@@ -16,8 +16,11 @@ Options = Mapping[str, Any]
 
 _STEP_OPTIONS = (
     *("cpus", "mem", "time", "disk", "gpus", "gpu_mem", "gpu_type", "requires", "rank"),
-    *("retries", "grace", "export", "conda", "venv"),
+    *("retries", "grace", "export", "conda", "venv", "container", "pack"),
 )
+_ENGINE_OPTIONS = ("partition", "account", "gres")
+EVERY_STEP = "*"
+"""What a bare `--force` names."""
 _LIST_OPTIONS = {"provider": "provider", "module": "modules"}
 _PAIR_OPTIONS = {"resource": ("resources", "matlab=1"), "env": ("env", "TZ=UTC")}
 _CHANGED_FIELDS = {
@@ -46,7 +49,28 @@ def step_options(options: Options) -> Layer:
     for name, (key, example) in _PAIR_OPTIONS.items():
         pairs = _pairs(options, name, example)
         entries[key] = Node(dict(pairs), origin_of(name))
+    engine = {k: v._replace(quoted=False) for k, v in _pairs(options, "option", "partition=short")}
+    engine |= {name: option_node(options, name) for name in _ENGINE_OPTIONS if name in options}
+    entries["options"] = Node(engine, origin_of("option"))
     return step_layer(entries, "a step")
+
+
+def rules_reader(files: Sequence[Node], folder: str) -> Callable[[], Rules] | None:
+    def read() -> Rules:
+        from rota.formats.rules import read_rules
+
+        return read_rules(files, folder)
+
+    return read if files else None
+
+
+def forced_steps(options: Options, steps: Sequence[str]) -> frozenset[str]:
+    named = [name.strip() for given in options.get("force", ()) for name in given.split(",")]
+    for name in named:
+        if name != EVERY_STEP and name not in steps:
+            mend = suggest(name, steps, f"The steps are {', '.join(steps[:20])}.")
+            raise InputError(f'there is no step called "{name}".', mend, origin_of("force"))
+    return frozenset(steps if EVERY_STEP in named else named)
 
 
 def job_options(options: Options) -> Layer:

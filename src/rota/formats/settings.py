@@ -8,7 +8,7 @@ from functools import partial
 from rota.formats import nodes
 from rota.formats.nodes import Node
 from rota.model import text
-from rota.model.draft import AUTO, Command, Export, Layer, Setting
+from rota.model.draft import AUTO, Command, Export, Layer, Pack, Setting
 from rota.model.job import Dependency
 from rota.model.limits import MAX_NUMBER
 from rota.model.states import When
@@ -16,10 +16,7 @@ from rota.model.validate import SIGNALS, check_job_name, check_namespace
 
 _Readers = Mapping[str, Callable[[Node], object]]
 
-PLANNED_STEP_KEYS = (
-    *("container", "preemptible", "replicas", "pack", "ports", "setup", "cleanup", "sidecars"),
-    *("restart", "options", "rule"),
-)
+PLANNED_STEP_KEYS = ("preemptible", "replicas", "ports", "setup", "cleanup", "sidecars", "restart")
 _OTHER_WORDS = {
     **dict.fromkeys(("cmd", "command", "script", "shell"), "run"),
     **dict.fromkeys(("needs", "depends", "depends_on", "dependencies"), "after"),
@@ -169,6 +166,50 @@ def _env(node: Node) -> Layer:
     return layer
 
 
+def _pack(node: Node) -> Pack | None:
+    if isinstance(node.value, dict):
+        nodes.check_keys(node.value, '"pack"', _PACK)
+        pack = Pack(
+            *(read(node.value[k]) if k in node.value else None for k, read in _PACK.items())
+        )
+    elif re.fullmatch(r"[-+]?[0-9.]+", written := nodes.word(node).lower()):
+        pack = Pack(tasks=nodes.whole(node) or None)
+    elif written in ("false", "no", "off"):
+        return None
+    elif written[0].isdigit():
+        pack = Pack(time_s=nodes.positive_duration(node))
+    else:
+        raise node.unlike("a count or a time", "Write it like 100 or 30m.")
+    return pack if any(pack) and pack.tasks != 1 else None
+
+
+def _rule(node: Node) -> str:
+    if not re.fullmatch(r"([^#,]+#)?[^#,]+", written := nodes.word(node)):
+        raise node.unlike("a workflow and a task", "Write it like Align#map, with no spaces.")
+    return written
+
+
+def _options(node: Node) -> Layer:
+    layer: Layer = {}
+    for name, entry in nodes.mapping(node, "{partition: short}").items():
+        if not re.fullmatch(r"\w[\w.+-]*", name):
+            raise entry.error(
+                f'"{name}" cannot be an option\'s name.',
+                'Use letters, digits, "_", "." and "-", with no dashes in front.',
+            )
+        layer[name] = Setting(_option(entry), entry.origin)
+    return layer
+
+
+def _option(node: Node) -> str | bool | list[str] | None:
+    """A flag that is false is not set, since engines know only flags that are given."""
+    if isinstance(node.value, list):
+        return list(map(nodes.text, node.value)) or None
+    written = nodes.text(node)
+    flag = None if node.quoted else nodes.FLAGS.get(written.lower())
+    return None if node.null or not written or flag is False else flag or written
+
+
 def _placed(read: Callable[[Node], Mapping[str, object]], node: Node) -> Layer:
     entries = nodes.mapping(node, "{name: 1}")
     return {name: Setting(value, entries[name].origin) for name, value in read(node).items()}
@@ -223,6 +264,7 @@ _CHECKPOINT: _Readers = {
     "exit_code": _exit_code,
     "max": nodes.whole,
 }
+_PACK = {"count": nodes.positive, "time": nodes.positive_duration}
 _VALUES: _Readers = {
     "run": _run,
     "each": _names,
@@ -243,8 +285,10 @@ _VALUES: _Readers = {
     "max_parallel": _limit,
     "grace": nodes.duration,
     "export": _export,
-    **dict.fromkeys(("dir", "stdin", "stdout", "stderr", "conda", "venv"), _path),
+    **dict.fromkeys(("dir", "stdin", "stdout", "stderr", "conda", "venv", "container"), _path),
     "modules": _modules,
+    "pack": _pack,
+    "rule": _rule,
 }
 _GROUPS: Mapping[str, Callable[[Node], Layer]] = {
     "env": _env,
@@ -252,6 +296,7 @@ _GROUPS: Mapping[str, Callable[[Node], Layer]] = {
     "attributes": partial(_placed, nodes.attributes),
     "retries": _retries,
     "checkpoint": _checkpoint,
+    "options": _options,
 }
 STEP_KEYS = (*_VALUES, *_GROUPS)
 JOB_VALUES: _Readers = {

@@ -22,8 +22,9 @@ _TEXT_TAG = "tag:yaml.org,2002:str"
 _QUOTE = "Put the value in quotes."
 
 
-def read_yaml(text: str, file: str) -> Node:
-    return _read(text, _Tree(file, numbered=True))
+def read_yaml(text: str, file: str, repeats: list[str] | None = None) -> Node:
+    """With `repeats`, the last of two equal keys holds, as in Ruby, and a warning is added."""
+    return _read(text, _Tree(file, numbered=True, repeats=repeats))
 
 
 def read_yaml_value(text: str, origin: Origin) -> Node:
@@ -61,10 +62,11 @@ class _Open:
 
 
 class _Tree:
-    def __init__(self, file: str, numbered: bool) -> None:
+    def __init__(self, file: str, numbered: bool, repeats: list[str] | None = None) -> None:
         self.root: Node | None = None
         self._file = file
         self._numbered = numbered
+        self._repeats = repeats
         self._latest = self.origin(0)  # The values of one line share it.
         self._open: list[_Open] = []
         # A node's weight is how many values it would have if its aliases were written out.
@@ -134,7 +136,7 @@ class _Tree:
             if key.value == "<<" and not key.quoted:
                 parent.merged += node.value if isinstance(node.value, list) else [node]
             else:
-                _put(holder, key, node)
+                _put(holder, key, node, self._repeats)
 
     def _set_root(self, node: Node) -> None:
         if self.root is None or self.root.null:
@@ -143,12 +145,15 @@ class _Tree:
             raise node.error("a second YAML document starts here.", 'Remove the "---" above it.')
 
 
-def _put(entries: dict[str, Node], key: Node, value: Node) -> None:
+def _put(entries: dict[str, Node], key: Node, value: Node, repeats: list[str] | None) -> None:
     if not isinstance(key.value, str):
         raise key.error("YAML reads the brackets here as a key.", _QUOTE)
     if (first := entries.get(key.value)) is not None:
         where = f", first on line {first.origin.line}" if first.origin.line else ""
-        raise key.error(f'"{key.value}" is given twice{where}.', "Rename or remove one.")
+        cause = f'"{key.value}" is given twice{where}.'
+        if repeats is None:
+            raise key.error(cause, "Rename or remove one.")
+        repeats.append(f"{key.origin}: {cause} Only the last counts.")
     entries[key.value] = Node(value.value, key.origin, value.quoted)
 
 

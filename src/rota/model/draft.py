@@ -7,7 +7,7 @@ Formats make drafts, and planning resolves them. Settings come in *layers*, whos
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rota.model.errors import Origin
+from rota.model.errors import InputError, Origin
 from rota.model.job import Table
 
 AUTO = "auto"
@@ -47,6 +47,57 @@ class Export(NamedTuple):
     """Variables that were named with a value, as in Slurm's `--export=ALL,A=1`."""
 
 
+class Pack(NamedTuple):
+    """The value of `pack`: the most that one batch takes of a step."""
+
+    tasks: int | None = None
+    time_s: int | None = None
+
+
+class Rule(NamedTuple):
+    """What a rules file calls a step."""
+
+    workflow: str
+    task: str
+
+    @classmethod
+    def parse(cls, written: str, workflow: str) -> "Rule":
+        """`Workflow#task`, or a task of this workflow."""
+        own, _, task = written.rpartition("#")
+        return cls(own.strip() or workflow, task.strip())
+
+    def __str__(self) -> str:
+        return f"{self.workflow}#{self.task}"
+
+
+class Block(NamedTuple):
+    """Settings in a rules file. What is amiss is kept for the jobs that it concerns."""
+
+    layer: Layer
+    warnings: list[str]
+    error: InputError | None = None
+
+
+class Chain(NamedTuple):
+    name: str
+    origin: Origin
+    tasks: dict[Rule, Origin]
+    """An empty workflow is the job's own."""
+    block: Block
+
+
+class Rules(NamedTuple):
+    """Rules files with their imports. Lists of blocks have the strongest first."""
+
+    defaults: list[Block]
+    workflows: dict[str, list[Block]]
+    """Each one's defaults."""
+    tasks: dict[Rule, tuple[Block, Origin]]
+    skipped: dict[Rule, Origin]
+    chains: list[Chain]
+    warnings: list[str]
+
+
 class Declaration(NamedTuple):
     """An entry of `params`. It is read late, since the command line may replace it."""
 
@@ -72,6 +123,8 @@ class JobDraft(NamedTuple):
     defaults: Layer
     steps: list[StepDraft]
     warnings: list[str]
+    rules: Callable[[], Rules] | None = None
+    """They are read late, since the command line may replace them."""
 
 
 class Overrides(NamedTuple):
@@ -81,3 +134,5 @@ class Overrides(NamedTuple):
     params: dict[str, Declaration]
     every_step: Layer
     steps: dict[str, Layer]
+    force: frozenset[str] = frozenset()
+    """The steps that run even if they are up to date."""

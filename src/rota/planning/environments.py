@@ -8,7 +8,7 @@ from rota.model.draft import Export, Setting
 
 _ALWAYS = ("HOME", "USER", "LOGNAME")
 # These describe an enclosing job, or the submitter's own shell.
-_STALE = re.compile(r"SLURM_(?!CONF$).*|ROTA_PORT_.*|PWD|OLDPWD|_", re.DOTALL)
+_STALE = re.compile(r"SLURM_(?!CONF$).*|ROTA_(PORT_.*|CONFIG_KEYS)|PWD|OLDPWD|_", re.DOTALL)
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 

@@ -96,7 +96,7 @@ class Scope:
         return "".join(map(self._fill, text.parse(template))) if constant else template
 
     def _check_variable(self, name: str, variables: frozenset[str]) -> None:
-        if name in variables:
+        if name in variables or name in self.constants:
             return
         if unusable := self._tables.unusable(name):
             raise unusable

@@ -23,7 +23,7 @@ _RETRIES = {
     **{key: f"{key}_s" for key in ("window", "delay", "max_delay")},
 }
 _CHECKPOINT = {"signal": "signal", "before": "before_s", "exit_code": "exit_code", "max": "max"}
-_PATHS = ("dir", "stdin", "stdout", "stderr", "conda", "venv")
+_PATHS = ("dir", "stdin", "stdout", "stderr", "conda", "venv", "container")
 
 
 def listed(settings: Layer, key: str) -> list[Any]:
@@ -47,6 +47,11 @@ def build_step(
     }
     for name, setting in env.items():
         warnings += scope.check_literal(name, setting, inherited)
+        if "mem" not in settings and "ROTA_MEM_MIB" in text.names(setting.value):
+            warnings.append(
+                f'{setting.origin}: {name} uses the memory of step "{step.name}", which is 0, '
+                'since it states no "mem".'
+            )
         if name in scope.each:
             cause = f'"{name}" is set here, and is a parameter of step "{step.name}" too.'
             raise InputError(cause, "Rename one.", setting.origin)
@@ -61,6 +66,7 @@ def build_step(
         retries=_retries(settings, warnings),
         checkpoint=_checkpoint(settings, warnings),
         attributes={name: found.value for name, found in group(settings, "attributes").items()},
+        options={name: found.value for name, found in group(settings, "options").items()},
         environment=environment,
         env=constants | {name: setting.value for name, setting in env.items()},
         **values(settings, _STEP),

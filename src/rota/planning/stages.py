@@ -1,0 +1,97 @@
+"""Stages: the steps whose tasks may be chained together. Every other step is a stage alone.
+
+Stages form no cycle. Nor then can batches that stay within stages and keep to their order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rota.planning.graph import Step
+from rota.planning.order import by_depth
+from rota.planning.room import Rooms
+
+
+class _Stage:
+    __slots__ = ("earlier", "later", "requests", "steps", "watched")
+
+    def __init__(self, step: Step) -> None:
+        self.steps = {step}
+        self.requests = {step.spec.request}
+        self.watched = {link.upstream for link in step.links if link.on_failure}
+        self.earlier: set[_Stage] = set()
+        self.later: set[_Stage] = set()
+
+    @property
+    def name(self) -> str:
+        return min(step.name for step in self.steps)
+
+
+def find_stages(steps: Sequence[Step], rooms: Rooms, splits: list[str]) -> list[list[Step]]:
+    """Each after those that it waits for, as the steps are and as each one's steps will be."""
+    rank = {step: at for at, step in enumerate(steps)}
+    stage_of: dict[Step, _Stage] = {}
+    for step in steps:
+        stage = stage_of[step] = _Stage(step)
+        for link in step.links:
+            stage.earlier.add(stage_of[link.upstream])
+            stage_of[link.upstream].later.add(stage)
+        if step.chain is None:
+            continue
+        mates = {link.upstream for link in step.links if link.upstream.chain is step.chain}
+        # The latest first: an earlier one may be reached through it.
+        for mate in sorted(mates, key=rank.__getitem__, reverse=True):
+            ours, theirs = stage_of[step], stage_of[mate]
+            if ours is theirs:
+                continue
+            if why := _objection(ours, theirs, rooms):
+                splits.append(
+                    f'{step.chain.origin}: chain "{step.chain.name}" is split between '
+                    f'"{mate.name}" and "{step.name}": {why}.'
+                )
+            else:
+                _join(ours, theirs, stage_of)
+    after = {stage: stage.earlier for stage in stage_of.values()}
+    ordered = by_depth(after, lambda stage: stage.name)
+    return [sorted(stage.steps, key=rank.__getitem__) for stage in ordered]
+
+
+def _objection(one: _Stage, two: _Stage, rooms: Rooms) -> str | None:
+    if watched := (one.watched & two.steps) | (two.watched & one.steps):
+        return (
+            f'a step that runs when "{min(s.name for s in watched)}" fails must outlast its batch'
+        )
+    if between := _between(two, one) or _between(one, two):
+        return f'as one batch it would form a cycle with "{between}", which has to run in between'
+    return rooms.of(one.requests | two.requests).refusal
+
+
+def _between(first: _Stage, last: _Stage) -> str | None:
+    """A step of a third stage on the way from one to the other."""
+    if len(last.earlier) == (first in last.earlier):
+        return None
+    reached = first.later - {last}
+    pending = list(reached)
+    for stage in pending:
+        new = stage.later - reached - {last}
+        reached |= new
+        pending += new
+    return min((stage.name for stage in reached & last.earlier), default=None)
+
+
+def _join(one: _Stage, two: _Stage, stage_of: dict[Step, _Stage]) -> None:
+    kept, gone = (one, two) if len(one.steps) > len(two.steps) else (two, one)
+    stage_of.update(dict.fromkeys(gone.steps, kept))
+    kept.steps |= gone.steps
+    kept.requests |= gone.requests
+    kept.watched |= gone.watched
+    for other in gone.earlier:
+        other.later.remove(gone)
+        other.later.add(kept)
+    for other in gone.later:
+        other.earlier.remove(gone)
+        other.earlier.add(kept)
+    kept.earlier |= gone.earlier
+    kept.later |= gone.later
+    kept.earlier.discard(kept)
+    kept.later.discard(kept)
