@@ -91,6 +91,10 @@ class Allocations:
             self._known.add(number)
             self._record_release(number)
         elif allocation := self.held.get(number):
+            # Otherwise its release says as much, and soon.
+            unstarted = allocation.member + 1 < len(allocation.members)
+            if allocation.slot and unstarted and not allocation.recalled:
+                self._journal.append({"type": "recalled", "allocation": number})
             allocation.recalled = True
         elif any(lead.pop(number, None) for lead in self._leads.values()):
             self._record_release(number)
@@ -137,7 +141,8 @@ class Allocations:
                 slot, member = allocation.slot, allocation.member
                 captured = allocation.captured[member]
                 assert slot and captured is not None
-                self._pool.run(slot, allocation.members[member], captured, allocation.gpus)
+                launch = allocation.members[member]
+                self._pool.run(slot, launch, captured, allocation.gpus[: launch.get("gpus")])
             self._starting.clear()
         return min(due, now + RETRY_S) if waiting or self._journal.problem else due
 

@@ -23,6 +23,27 @@ class CheckpointRule(TypedDict):
     """The exit code that means `checkpointed`."""
 
 
+class Fingerprint(TypedDict):
+    """What to note in the job's folder. Paths are absolute, or start from that folder."""
+
+    folder: str
+    keys: list[str]
+    """What a client will look the note up by."""
+    digest: str
+    inputs: list[str]
+    scripts: list[str]
+    outputs: list[str]
+
+
+class Container(TypedDict):
+    image: str
+    """An absolute path, or an address such as `docker://debian`."""
+    command: str
+    flags: list[str]
+    folder: str
+    """The job's, which the task must see."""
+
+
 class _LaunchBase(TypedDict):
     argv: list[Text]
     dir: str
@@ -46,12 +67,16 @@ class Launch(_LaunchBase, total=False):
     inputs: list[str]
     """Listed, one a line, in the file that `ROTA_INPUTS` names."""
     outputs: list[str]
+    fingerprint: Fingerprint
     time_s: float
     mem_mib: int
+    gpus: int
+    """How many of the allocation's GPUs it sees, if not all."""
     output_limit_mib: int
     conda: str
     venv: str
     modules: list[str]
+    container: Container
     checkpoint: CheckpointRule
     after: list[int]
     """Earlier members of the allocation that must have succeeded, or this one is passed over."""
@@ -161,6 +186,13 @@ class Ended(_EndedBase, total=False):
     message: str
 
 
+class Recalled(TypedDict):
+    """Answers a `Recall` or `Stop` while a member runs: those that have not started never will."""
+
+    type: Literal["recalled"]
+    allocation: int
+
+
 class _ReleasedBase(TypedDict):
     type: Literal["released"]
     allocation: int
@@ -174,7 +206,7 @@ class Released(_ReleasedBase, total=False):
     """The allocation of the lead that took over its resources."""
 
 
-Record = Union[Started, Ended, Released]
+Record = Union[Started, Ended, Recalled, Released]
 
 
 class GpuFacts(TypedDict):

@@ -19,6 +19,7 @@ from . import verdict
 from .cgroups import Delegation
 from .channel import Channel, line
 from .events import NEVER, Events
+from .fingerprints import Notebook
 from .layout import Identity
 from .orphans import Roster
 from .program import LaunchError
@@ -59,6 +60,7 @@ class Slot:
         self._roster = Roster(site.spool)
         self._spare = Spare(site.identity.temp, site.identity.prefix(os.getpid()))
         self._spare_until = 0.0
+        self._notebook = Notebook()
         self._events = Events()
         self._events.watch(self._runner.fd, self._receive)
 
@@ -71,6 +73,7 @@ class Slot:
                 if "captured" in order:
                     self._captured = {**self._site.account, **order["captured"]}
                 result = self._run(order["launch"], order["gpus"])
+                self._notebook.end(succeeded=result["outcome"] == "succeeded")
                 self._spare_until = time.monotonic() + _SPARE_S
                 self._tell({"result": result, "last": self._events.terminated})
         self._spare.drop()
@@ -88,6 +91,8 @@ class Slot:
                 checkpoint_signal(launch)
                 if stopped := self._wait_for_room(workspace):
                     return verdict.unstarted(stopped)
+                if "fingerprint" in launch:
+                    self._notebook.begin(launch["fingerprint"])
                 with cgroup.confine(workspace.name, launch["mem_mib"]) if cgroup else nullcontext():
                     leader = workspace.spawn(self._captured, gpus)
             except LaunchError as error:

@@ -1,12 +1,13 @@
 """From a member of an allocation to the exact thing that a runner starts."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from rota.core.job import Step
 from rota.model import command, text
 from rota.model.records import Amendment, Member
-from rota.runner.protocol import Launch, Text
+from rota.runner.protocol import Fingerprint, Launch, Text
 from rota.store.store import Store
 
 _UNAMENDED = Amendment()
@@ -82,6 +83,7 @@ def launch(step: Step, member: Member, output_limit_mib: int) -> Launch:
         env=resolved.env,
         log=log_name(job.id, step.index, member.position, member.attempt),
         cpus=request.cpus,
+        gpus=math.ceil(request.gpus),
         grace_s=spec.grace_s,
         output_limit_mib=output_limit_mib,
     )
@@ -92,6 +94,8 @@ def launch(step: Step, member: Member, output_limit_mib: int) -> Launch:
         "stderr": resolved.stderr,
         "inputs": spec.inputs and _inputs(step, member.position, resolved),
         "outputs": [command.path(job.spec, output, values) for output in spec.outputs],
+        # A step without outputs has reasons to be stale only if it leads to one with some.
+        "fingerprint": (spec.outputs or spec.stale) and _fingerprint(step, member.position, values),
         "after": member.after,
         "time_s": request.time_s,
         "mem_mib": request.mem_mib,
@@ -116,6 +120,20 @@ def _inputs(step: Step, position: int, resolved: Command) -> list[str]:
     if resolved.dir == job.spec.dir:
         return paths
     return [command.path(job.spec, text.escape(path), {}) for path in paths]
+
+
+def _fingerprint(step: Step, position: int, values: Mapping[str, str]) -> Fingerprint:
+    """Hooks' changes to an attempt are left out, since the next client cannot foresee them."""
+    recipe = command.Recipe(step.job.spec, step.job.parameters, step.spec)
+    outputs, digest = recipe.outputs(values), recipe.digest(values)
+    return {
+        "folder": step.job.spec.dir,
+        "keys": outputs or recipe.aliases(digest),
+        "digest": ".".join(digest),
+        "inputs": list(recipe.inputs(position, values, but=outputs)),
+        "scripts": list(recipe.scripts(position, values, but=outputs)),
+        "outputs": outputs,
+    }
 
 
 def past_member(

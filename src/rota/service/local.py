@@ -193,6 +193,8 @@ def _events(records: Iterable[protocol.Record]) -> list[events.Event]:
     for r in records:
         if r["type"] == "started":
             made.append(events.Started(r["allocation"], r["member"], r["time"]))
+        elif r["type"] == "recalled":
+            made.append(events.Recalled(r["allocation"]))
         elif r["type"] == "released":
             made.append(events.Released(r["allocation"], r["time"], r.get("heir")))
         elif r["type"] == "ended":

@@ -1,0 +1,221 @@
+"""Each task held against its own files and its last fingerprint, before the graph has its say."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from typing import Protocol
+
+from rota.model import text
+from rota.model.command import ATTEMPT_VARIABLES, Digest, Recipe
+from rota.model.job import JobSpec, StepSpec
+from rota.model.space import Parameters
+
+Stamp = tuple[int, int, str | None]
+
+_DIGEST_REASONS = (
+    "its parameters or env changed",
+    "its command changed",
+    "its dir, stdin, conda, venv, modules or container changed",
+)
+_UNFINISHED = "its last attempt failed or has not finished"
+_UNKNOWN_AHEAD = ATTEMPT_VARIABLES - {"ROTA_INDEX"}
+_MAX_REASONS = 32
+"""Of one step. Past it, a gathered input is named by its template."""
+
+
+class Fingerprint(Protocol):
+    """The last that a runner noted about an output. Times are in nanoseconds."""
+
+    event: str
+    began: int
+    digest: str
+    inputs: dict[str, Stamp | None]
+    scripts: dict[str, Stamp | None]
+
+
+class Evidence(Protocol):
+    """What the client has read in the job's folder. Paths are as `command.relative` gives them."""
+
+    def fingerprint(self, key: str) -> Fingerprint | None: ...
+
+    def was_read(self, path: str) -> bool:
+        """Whether any fingerprint lists this among its inputs."""
+
+    def doubt(self, output: str) -> str | None:
+        """Why an existing output may be the work of an attempt that left no word of its end."""
+
+    def time(self, path: str, but: Collection[str] = ()) -> int | None:
+        """When it last changed, or None if it is missing. `but` is no part of a folder."""
+
+    def exists(self, path: str) -> bool: ...
+
+    def matches(self, path: str, stamp: Stamp, but: Collection[str]) -> bool: ...
+
+    def is_script(self, path: str) -> bool: ...
+
+
+class Survey:
+    """Steps are surveyed in order, and share `gone`: missing outputs, with who makes each."""
+
+    def __init__(
+        self,
+        job: JobSpec,
+        parameters: Parameters,
+        step: StepSpec,
+        evidence: Evidence,
+        gone: dict[str, tuple[str, int]],
+    ) -> None:
+        self.changed: dict[str, list[int]] = defaultdict(list)
+        """Tasks that must run, by reason."""
+        self.absent: dict[str, list[int]] = defaultdict(list)
+        """Tasks that have nothing to show, and run if their work is wanted."""
+        self.unknown: list[int] = []
+        """Those of `absent` that there is no trace of."""
+        self.began: dict[int, int] = {}
+        """For the unchanged tasks that have a fingerprint."""
+        self.oldest: dict[int, int] = {}
+        """For those that have outputs but no fingerprint: the time of the oldest."""
+        self._step = step
+        self._space = parameters.of(step)
+        self._recipe = Recipe(job, parameters, step)
+        self._evidence = evidence
+        self._gone = gone
+        self._own = [
+            at
+            for at, names in enumerate(map(text.names, step.outputs))
+            if "ROTA_INDEX" in names
+            or parameters.space([n for n in names if n in parameters]).size == self._space.size
+        ]
+        """The outputs that are one task's alone. Of the others, it matters only that they exist."""
+
+    def obstacle(self) -> str | None:
+        """Why none of the step's tasks can ever be up to date."""
+        step = self._step
+        for template in (*step.outputs, *self._recipe.input_templates, step.container or ""):
+            for name in _UNKNOWN_AHEAD.intersection(text.names(template)):
+                return f'"{text.escape(text.fill(template, {}))}" depends on {name}'
+        if step.outputs and not self._own:
+            return f'other tasks write "{step.outputs[0]}" too'
+        return None
+
+    def examine(self) -> None:
+        for position in range(self._space.size):
+            self._examine(position)
+
+    def needs(self, position: int) -> Iterator[tuple[str, int]]:
+        """The tasks whose missing outputs this one reads."""
+        values = defaultdict(str, self._values(position))
+        for path in self._sources(position, values, ()):
+            if maker := self._maker(path):
+                yield maker
+
+    def file_time(self, position: int) -> int:
+        """When its outputs changed; or, if it has none to show, what it reads."""
+        values, time = self._values(position), self._evidence.time
+        outputs = self._recipe.outputs(values)
+        times = [time(outputs[at]) for at in self._own]
+        if not times or None in times:
+            times = [time(path, outputs) for path in self._sources(position, values, outputs)]
+        return max(filter(None, times), default=0)
+
+    def _values(self, position: int) -> dict[str, str]:
+        values = self._space.params(position)
+        values["ROTA_INDEX"] = str(self._space.index(position))
+        return values
+
+    def _sources(
+        self, position: int, values: Mapping[str, str], outputs: Collection[str]
+    ) -> dict[str, str]:
+        recipe = self._recipe
+        return recipe.inputs(position, values, outputs) | recipe.scripts(position, values, outputs)
+
+    def _examine(self, position: int) -> None:
+        evidence, values = self._evidence, self._values(position)
+        outputs = self._recipe.outputs(values)
+        absent = None if outputs else "it has no outputs to show for an earlier run"
+        for at, path in enumerate(outputs):
+            if not evidence.exists(path):
+                self._gone[path] = (self._step.name, position)
+                absent = absent or f'"{self._step.outputs[at]}" did not exist'
+        if outputs:
+            own = [outputs[at] for at in self._own]
+            notes = [evidence.fingerprint(path) for path in own]
+        else:
+            aliases, own = self._recipe.aliases(self._recipe.digest(values)), []
+            notes = [evidence.fingerprint(aliases[0]) or evidence.fingerprint(aliases[1])]
+        reason, last = None, None
+        for note in notes:
+            if note is not None and note is not last:
+                reason, last = reason or self._against(note, position, values, outputs), note
+        for path in own:
+            reason = reason or evidence.doubt(path)
+        if not reason and not absent and None in notes:
+            unnoted = [path for path, note in zip(own, notes, strict=True) if note is None]
+            reason = self._as_make_does(position, values, outputs, unnoted)
+        if reason:
+            self.changed[reason].append(position)
+            return
+        if last is not None:
+            self.began[position] = last.began
+        if absent:
+            self.absent[absent].append(position)
+            if last is None and not any(map(evidence.was_read, own)):
+                self.unknown.append(position)
+
+    def _against(
+        self, note: Fingerprint, position: int, values: Mapping[str, str], outputs: list[str]
+    ) -> str | None:
+        if note.event != "succeeded":
+            return _UNFINISHED
+        digest = self._recipe.digest(values)
+        if note.digest != ".".join(digest):
+            return _what_differs(digest, note.digest)
+        inputs = self._recipe.inputs(position, values, outputs)
+        for path, template in inputs.items():
+            if path not in note.inputs:
+                return f'"{self._name(path, template)}" is a new input'
+            if change := self._change(path, note.inputs[path], outputs):
+                return f'"{self._name(path, template)}" {change}'
+        if len(note.inputs) > len(inputs):
+            path = next(path for path in note.inputs if path not in inputs)
+            if len(self.changed) < _MAX_REASONS:
+                return f'"{text.escape(path)}" is no longer an input'
+            return "it has fewer inputs"
+        for path, template in self._recipe.scripts(position, values, outputs).items():
+            # One that was not there at the start is the task's own work, or no file at all.
+            if (stamp := note.scripts.get(path)) and (change := self._change(path, stamp, outputs)):
+                return f'"{template}" {change}'
+        return None
+
+    def _change(self, path: str, stamp: Stamp | None, outputs: list[str]) -> str | None:
+        if self._evidence.exists(path):
+            return None if stamp and self._evidence.matches(path, stamp, outputs) else "changed"
+        return None if stamp is None or self._maker(path) else "did not exist"
+
+    def _as_make_does(
+        self, position: int, values: Mapping[str, str], outputs: list[str], unnoted: list[str]
+    ) -> str | None:
+        evidence = self._evidence
+        oldest = self.oldest[position] = min(evidence.time(path) or 0 for path in unnoted)
+        inputs = self._recipe.inputs(position, values, outputs)
+        for path, template in (inputs | self._recipe.scripts(position, values, outputs)).items():
+            time = evidence.time(path, outputs)
+            if time is None and path in inputs and not self._maker(path):
+                return f'"{self._name(path, template)}" did not exist'
+            if time is not None and time > oldest:
+                return f'"{self._name(path, template)}" was newer than its outputs'
+        return None
+
+    def _maker(self, path: str) -> tuple[str, int] | None:
+        """Who makes this missing output, or the folder that it lies in."""
+        while path and path not in self._gone:
+            path = path.rpartition("/")[0]
+        return self._gone.get(path)
+
+    def _name(self, path: str, template: str) -> str:
+        is_gathered = not {*self._step.each, "ROTA_INDEX"}.issuperset(text.names(template))
+        return text.escape(path) if is_gathered and len(self.changed) < _MAX_REASONS else template
+
+
+def _what_differs(digest: Digest, noted: str) -> str:
+    pairs = zip(digest, noted.split("."), _DIGEST_REASONS, strict=False)
+    return next((reason for now, then, reason in pairs if now != then), _DIGEST_REASONS[1])
