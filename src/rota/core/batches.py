@@ -5,6 +5,7 @@ that can still go make a new, smaller batch, and nothing that has finished runs 
 """
 
 from collections import Counter
+from functools import lru_cache
 
 from rota.core.job import Batch, BatchLane, Part, Step
 from rota.core.state import State
@@ -69,19 +70,26 @@ def _choose(state: State, batch: Batch, check_each: bool) -> list[Part]:
 
 def _profile(state: State, batch: Batch, parts: list[Part]) -> Profile | None:
     """None if no machine could ever run them all."""
-    requests: Counter[Request] = Counter()
+    profiles: dict[Profile, int] = {}
     for lane, positions in parts:
-        requests[lane.profile.request] += len(positions)
-    request = merged(requests, batch.spec.time_s)
-    if request is None:
+        profiles[lane.profile] = profiles.get(lane.profile, 0) + len(positions)
+    profile = _together(tuple(profiles.items()), batch.spec.time_s)
+    if profile is None or state.matcher.matches(parts[0].lane.step, profile, state.now).hopeless:
         return None
-    profile = Profile(
+    return profile
+
+
+@lru_cache(maxsize=256)
+def _together(counts: tuple[tuple[Profile, int], ...], time_s: int | None) -> Profile | None:
+    requests: Counter[Request] = Counter()
+    for profile, count in counts:
+        requests[profile.request] += count
+    request = merged(requests, time_s)
+    return request and Profile(
         request=request,
-        priority=max(part.lane.profile.priority for part in parts),
-        avoid=tuple(sorted({name for part in parts for name in part.lane.profile.avoid})),
+        priority=max(profile.priority for profile, _ in counts),
+        avoid=tuple(sorted({name for profile, _ in counts for name in profile.avoid})),
     )
-    hopeless = state.matcher.matches(parts[0].lane.step, profile, state.now).hopeless
-    return None if hopeless else profile
 
 
 def _outside_blocker(batch: Batch, parts: list[Part]) -> tuple[Step, int] | None:

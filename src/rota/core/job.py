@@ -5,20 +5,24 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from rota.core.link import Link
 from rota.model.ids import task_id
 from rota.model.job import BatchSpec, JobSpec, StepSpec
+from rota.model.join import Join
 from rota.model.ranges import RangeSet
-from rota.model.records import ENDED, JobRecord, Phase, Profile, StepRecord, TaskRecord
+from rota.model.records import ENDED, SHOWN_AS, JobRecord, Phase, Profile, StepRecord, TaskRecord
 from rota.model.space import Parameters
 from rota.model.states import JobState, TaskState
 from rota.model.validate import step_order
 
 if TYPE_CHECKING:
     from rota.core.queue import TaskClass
+
+_STATES = tuple(TaskState)
 
 
 class Lane:
@@ -234,9 +238,10 @@ class Job:
         self.allocations: set[int] = set()
         self.active = 0
         """Allocations that hold resources for it."""
+        join = cache(Join)  # In a large graph, most steps have the same space.
         for step in self.steps:
             for dependency in step.spec.after:
-                link = Link(self.step_named[dependency.step], step, dependency)
+                link = Link(self.step_named[dependency.step], step, dependency, join)
                 step.links.append(link)
                 link.upstream.dependants.append(link)
         self.batches = [Batch(self, at, batch) for at, batch in enumerate(spec.batches)]
@@ -276,7 +281,7 @@ class Job:
 
 
 def shown_counts(counts: dict[Phase, int]) -> dict[TaskState, int]:
-    shown = dict.fromkeys(TaskState, 0)
+    shown = dict.fromkeys(_STATES, 0)
     for phase, count in counts.items():
-        shown[phase.state] += count
+        shown[SHOWN_AS[phase]] += count
     return {state: count for state, count in shown.items() if count}

@@ -67,7 +67,9 @@ def submit(state: State, event: Submit) -> int:
             state.tell(step, "held", step.record.hook_error)
         if step.index in event.past_usage:
             size_step(state, step, event.past_usage[step.index])
-    done = {step.index: RangeSet(step.spec.up_to_date) for step in job.steps}
+    done = {
+        step.index: RangeSet(step.spec.up_to_date) for step in job.steps if step.spec.up_to_date
+    }
     dependencies.end_together(state, job, done, (Phase.WAITING, Phase.HELD), Phase.UP_TO_DATE)
     open_gates(state, job, event.ended_jobs)
     return job.id

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING
 
 from rota.model.job import Dependency
 from rota.model.join import Join
 from rota.model.ranges import RangeSet
 from rota.model.records import WENT_WRONG, Phase
+from rota.model.space import Space
 from rota.model.states import When
 
 if TYPE_CHECKING:
@@ -20,12 +21,18 @@ class Link:
 
     __slots__ = ("_down", "_remaining", "_up", "downstream", "unmet", "upstream", "when")
 
-    def __init__(self, upstream: Step, downstream: Step, dependency: Dependency) -> None:
+    def __init__(
+        self,
+        upstream: Step,
+        downstream: Step,
+        dependency: Dependency,
+        join: Callable[[Space, Space, bool], Join],
+    ) -> None:
         self.upstream = upstream
         self.downstream = downstream
         self.when = dependency.when
-        self._down = Join(upstream.space, downstream.space, dependency.all)
-        self._up = Join(downstream.space, upstream.space, dependency.all)
+        self._down = join(upstream.space, downstream.space, dependency.all)
+        self._up = join(downstream.space, upstream.space, dependency.all)
         self._remaining: dict[Hashable, int] = {}
         """Unfinished upstream tasks per shared value, from the first that ends to the last."""
         self.unmet = downstream.space.everything()

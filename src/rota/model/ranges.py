@@ -16,12 +16,13 @@ class RangeSet:
         # Starts and stops alternate, so a number is inside when an odd count of bounds is <= it.
         self._bounds: list[int] = []
         self._size = 0
-        for start, stop in sorted(spans):
-            self.add(start, stop)
+        if spans:
+            for start, stop in sorted(spans):
+                self.add(start, stop)
 
     @classmethod
-    def of(cls, *numbers: int) -> "RangeSet":
-        return cls.span(numbers[0], numbers[0] + 1) if len(numbers) == 1 else cls.each(numbers)
+    def of(cls, number: int) -> "RangeSet":
+        return cls.span(number, number + 1)
 
     @classmethod
     def each(cls, numbers: Iterable[int]) -> "RangeSet":
@@ -29,9 +30,10 @@ class RangeSet:
 
     @classmethod
     def span(cls, start: int, stop: int) -> "RangeSet":
-        made = cls.__new__(cls)
-        made._bounds = [start, stop] if start < stop else []
-        made._size = max(stop - start, 0)
+        made = cls()
+        if start < stop:
+            made._bounds += (start, stop)
+            made._size = stop - start
         return made
 
     def __len__(self) -> int:
@@ -103,23 +105,45 @@ class RangeSet:
         bounds[low:high] = [start] * (low % 2 != inside) + [stop] * (high % 2 != inside)
         return sum(old[1::2]) - sum(old[::2])
 
+    def _holds(self, other: "RangeSet") -> bool | None:
+        """Whether it has all of the other or none of it, where one look-up shows that.
+
+        Most sets in a scheduler are one task, or lie within one range, so this is the usual case.
+        """
+        at = bisect_right(self._bounds, other._bounds[0])
+        if at == len(self._bounds) or other._bounds[-1] <= self._bounds[at]:
+            return at % 2 == 1
+        return None
+
     def __ior__(self, other: "RangeSet") -> "RangeSet":
+        if not self._size:
+            self._bounds, self._size = other._bounds.copy(), other._size
+            return self
         for start, stop in other.spans():
             self.add(start, stop)
         return self
 
     def __isub__(self, other: "RangeSet") -> "RangeSet":
-        # From the back, so that each removal moves few bounds.
-        for start, stop in reversed(list(other.spans())):
-            self.remove(start, stop)
+        if self._bounds == other._bounds:
+            self._bounds, self._size = [], 0
+        elif self._size:
+            # From the back, so that each removal moves few bounds.
+            for at in range(len(other._bounds) - 2, -1, -2):
+                self.remove(other._bounds[at], other._bounds[at + 1])
         return self
 
     def __or__(self, other: "RangeSet") -> "RangeSet":
         return RangeSet(chain(self.spans(), other.spans()))
 
     def __and__(self, other: "RangeSet") -> "RangeSet":
-        few, many = (self, other) if len(self._bounds) <= len(other._bounds) else (other, self)
-        made = RangeSet.span(0, 0)
+        few, many = (self, other) if self._size <= other._size else (other, self)
+        if not few._size or (held := many._holds(few)) is False:
+            return RangeSet()
+        if held:
+            return few.copy()
+        if len(many._bounds) < len(few._bounds):
+            few, many = many, few
+        made = RangeSet()
         for span in few.spans():
             for start, stop in many.within(*span):
                 made._bounds += (start, stop)
@@ -127,7 +151,11 @@ class RangeSet:
         return made
 
     def __sub__(self, other: "RangeSet") -> "RangeSet":
-        made = RangeSet.span(0, 0)
+        if not self._size or (held := other._holds(self)):
+            return RangeSet()
+        if held is False:
+            return self.copy()
+        made = RangeSet()
         for start, stop in self.spans():
             at = start
             for gap_start, gap_stop in other.within(start, stop):

@@ -37,10 +37,11 @@ class Phase(StrEnum):
 
     @property
     def state(self) -> TaskState:
-        return _SHOWN_AS.get(self) or TaskState(self.value)
+        return SHOWN_AS[self]
 
 
-_SHOWN_AS = {
+SHOWN_AS = {
+    **{Phase(state): state for state in TaskState if state is not TaskState.SKIPPED},
     Phase.DELAYED: TaskState.QUEUED,
     Phase.ASSIGNED: TaskState.QUEUED,
     Phase.IN_REVIEW: TaskState.RUNNING,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from rota.core.core import Core
 from rota.core.effects import Assign, Effect, Recall
-from rota.core.events import Event, MachineDown
+from rota.core.events import Event, MachineDown, Started
 from rota.core.state import State
 from rota.model.config import Config
 from rota.model.errors import UnavailableError
@@ -80,6 +80,7 @@ class Service:
         self.core = Core(config, hooks, store.snapshot())
         self._inbox: list[_Entry] = []
         self._mail = asyncio.Event()
+        self._alarm: asyncio.TimerHandle | None = None
         self._waiters: dict[asyncio.Future[None], Callable[[], bool]] = {}
         self._background: set[asyncio.Task[None]] = set()
 
@@ -90,7 +91,23 @@ class Service:
     def post(self, events: Sequence[Event], write: Write | None = None) -> None:
         """For background work, which is started afresh if the commit fails."""
         self._inbox.append(_Entry(events, write, None))
-        self._mail.set()
+        # Nothing waits on a start, and a short task's end will soon share its commit.
+        if events and all(isinstance(event, Started) for event in events):
+            self._wake_in(_GATHER_S)
+        else:
+            self._mail.set()
+
+    def _wake_in(self, delay_s: float) -> None:
+        """Unless something else brings a cycle about first."""
+        loop = asyncio.get_running_loop()
+        if self._alarm is None or loop.time() + delay_s < self._alarm.when():
+            self._cancel_alarm()
+            self._alarm = loop.call_later(delay_s, self._mail.set)
+
+    def _cancel_alarm(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+            self._alarm = None
 
     async def request(self, events: Sequence[Event], write: Write | None = None) -> list[int]:
         """The core's answers, once they are stored. UnavailableError if nothing was."""
@@ -140,18 +157,16 @@ class Service:
             self._refuse(UnavailableError("the server is stopping.", "Try again."))
 
     async def _cycle_for_ever(self) -> None:
-        loop = asyncio.get_running_loop()
         while True:
             self._mail.clear()
+            self._cancel_alarm()
             self.cycle()
             # Runners have work in hand, so let events gather and share a commit.
             if any(len(machine.lead) >= _DEEP_LEAD for machine in self.state.machines.values()):
                 await asyncio.sleep(_GATHER_S)
-            due = self.core.next_wake()
-            alarm = None if due == inf else loop.call_later(due - self.clock(), self._mail.set)
+            if (due := self.core.next_wake()) < inf:
+                self._wake_in(due - self.clock())
             await self._mail.wait()
-            if alarm:
-                alarm.cancel()
 
     def cycle(self) -> None:
         now = self.clock()
