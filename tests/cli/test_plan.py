@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -94,6 +95,9 @@ def test_the_summary_of_a_huge_job_is_short(plan):
     [
         (["--", "job.yaml", "--mem", "1"], ["job.yaml", "--mem", "1"]),
         (["--", "echo", "--", "-c"], ["echo", "--", "-c"]),
+        (["echo", "--force", "x"], ["echo", "--force", "x"]),
+        (["--force", "echo", "hi"], ["echo", "hi"]),
+        (["--force", "--", "echo", "--force", "job.yaml"], ["echo", "--force", "job.yaml"]),
         (["echo", "-c", "2"], ["echo", "-c", "2"]),
         (["--", "echo", "::::", "-"], ["echo", "piped"]),
         (["--wrap", "echo {}", ":::", "-c"], ["bash", "-c", 'echo "${arg1}"']),
@@ -134,3 +138,124 @@ def test_options_alone_load_neither_yaml_nor_classad(plan):
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "rota.planning.resolve" in loaded
     assert not loaded & {"yaml", "rota.classad"}
+
+
+RULES = """\
+defaults:
+  queue: normal
+  config_keys: tmpdir /scratch
+chains:
+  align: {tasks: "trim, map", queue: long}
+  whole: {tasks: "merge"}
+job:
+  map:
+    task_cpus: 8
+    config_keys: threads 8 aligner
+"""
+
+
+@pytest.fixture
+def ruled(plan, tmp_path):
+    (tmp_path / "rules.yaml").write_text(RULES)
+    return lambda *args: plan("job.yaml", "--rules", "rules.yaml", *args)
+
+
+def test_batches_are_given_in_json_and_with_totals(ruled):
+    first, _, merge, _ = json.loads(ruled("--json").stdout)["batches"]
+    assert first == {
+        "id": "b0",
+        "tasks": ["trim:0", "map:0", "map:1"],
+        "after": [],
+        "chain": "align",
+        "cpus": 8,
+        "mem_mib": 8192,
+        "gpus": 0,
+        "time_s": 1800,
+        "options": {"queue": "long"},
+    }
+    assert (merge["tasks"], merge["after"]) == (["merge:0"], ["b0", "b1"])
+    summary = ruled().stdout
+    assert re.search(r"2 +trim, 2 map +align +8 CPUs, 8G, 30m +queue=long", summary)
+    assert "Total: 8 tasks in 4 batches, asking for 8.33 CPU hours." in summary
+
+
+def test_the_reason_for_a_split_is_in_the_plan(ruled, tmp_path):
+    (tmp_path / "rules.yaml").write_text('chains: {ends: {tasks: "trim, merge"}}')
+    reason = 'rules.yaml:1: chain "ends" is split between "trim" and "merge"'
+    summary = ruled()
+    assert (summary.stdout.count(reason), summary.stderr) == (1, "")
+    (warning,) = json.loads(ruled("--json").stdout)["warnings"]
+    assert warning.startswith(reason)
+
+
+def test_explain_gives_the_place_of_each_value(ruled):
+    rows = [re.split("  +", line) for line in ruled("--explain", "-p", "short").stdout.splitlines()]
+    for row in (
+        ["map", "chain", "align", "rules.yaml:5"],
+        ["map", "cpus", "8", "rules.yaml:9"],
+        ["map", "mem", "8G", "job.yaml:16"],
+        ["map", "time", "10m", "job.yaml:5"],
+        ["map", "config_keys", "tmpdir /scratch", "rules.yaml:3"],
+        ["map", "config_keys", "threads 8 aligner", "rules.yaml:10"],
+        ["map", "options.partition", "short", "--partition"],
+        ["trim", "cpus", "1", "default"],
+    ):
+        assert row in rows
+    queue = {"step": "merge", "key": "options.queue", "value": "normal"}
+    settings = json.loads(ruled("--explain", "--json").stdout)["settings"]
+    assert queue | {"file": "rules.yaml", "line": 2} in settings
+
+
+def test_graphs_frame_batches_and_draw_a_large_job_by_step(ruled):
+    dot = ruled("--graph", "dot").stdout
+    assert 'label="b0: align (8 CPUs, 8G, 30m)"; n0; n2; n3; }' in dot
+    assert dot.count(" -> ") == ruled("--graph", "mermaid").stdout.count(" --> ") == 12
+    large = ruled("--graph", "dot", "--param", "depth={range: 1-1000}").stdout
+    assert 'label="map\\n2,000 tasks' in large
+    assert 'label="2 batches"; n0; n1; }' in large
+
+
+@pytest.mark.parametrize(
+    ("args", "to_run"),
+    [
+        ("made.yaml", []),
+        ("--force made.yaml", ["a", "b"]),
+        ("made.yaml --force", ["a", "b"]),
+        ("--force made.yaml --mem 1G", ["a", "b"]),
+        ("--force --mem 1G made.yaml", ["a", "b"]),
+        ("--force Madefile --rules empty.yaml", ["a", "b"]),
+        ("--force b made.yaml", ["b"]),
+        ("--force b Madefile", ["b"]),
+        ("made.yaml --force b", ["b"]),
+        ("--force a --force b made.yaml", ["a", "b"]),
+        ("--force=a,b made.yaml", ["a", "b"]),
+    ],
+)
+def test_force_takes_a_step_but_never_the_job_file(plan, tmp_path, args, to_run):
+    steps = "steps: {a: {run: x, outputs: a}, b: {run: x, outputs: b}}"
+    for name, text in {"made.yaml": steps, "Madefile": steps, "empty.yaml": ""}.items():
+        (tmp_path / name).write_text(text)
+    for name in "ab":
+        (tmp_path / name).touch()
+    planned = json.loads(plan("--json", *args.split()).stdout)
+    assert [task["step"] for task in planned["tasks"] if not task["up_to_date"]] == to_run
+    assert [batch["tasks"] for batch in planned["batches"]] == [[f"{step}:0"] for step in to_run]
+
+
+def test_the_summary_says_what_is_up_to_date(plan, tmp_path):
+    (tmp_path / "out.a").touch()
+    job = "params: {s: [a, b]}\nsteps: {make: {each: s, run: x, outputs: out.$s}}"
+    summary = plan("-", stdin=job).stdout
+    assert "Total: 1 task in 1 batch. 1 task is up to date." in summary
+    assert "make:0  (up to date)  s=a" in summary
+
+
+def test_users_text_stays_text_in_a_graph(plan):
+    odd = 'a"]; x -> y <b>`&lt;\\N %%{\x1b\n'
+    dot, mermaid = (
+        plan("--graph", language, "--", "echo", ":::", odd).stdout
+        for language in ("dot", "mermaid")
+    )
+    assert r'n0 [label="echo:0\narg1=a\"]; x -> y <b>`&amp;lt;\\N %%{\\x1b\\n"];' in dot
+    (label,) = re.findall(r'n0\["echo:0<br>arg1=([\w #;-]*)"\]\n', mermaid)
+    assert re.sub("#([0-9]+);", lambda code: chr(int(code[1])), label) == odd[:-2] + r"\x1b\n"

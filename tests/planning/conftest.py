@@ -38,4 +38,6 @@ class Folder:
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ROTA_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("ROTA_SERVER", raising=False)
     return Folder(tmp_path)

@@ -1,5 +1,8 @@
 import pytest
 
+from rota.formats.command_line import read_command_line
+from rota.planning.resolve import resolve
+
 
 def pipeline(reads, makes="[work/$s.fq]", after="make", values="[a, b]"):
     return f"""
@@ -32,7 +35,8 @@ def test_the_one_missing_file_of_several_is_named(folder):
 
 
 def test_outputs_too_many_to_list_are_matched_by_pattern(folder):
-    assert folder.prepare(pipeline("work/77.fq", values="{range: 1-9000000}")).warnings == []
+    folder.write("job.yaml", pipeline("work/77.fq", values="{range: 1-9000000}"))
+    assert resolve(*read_command_line(["job.yaml"], False, {}), {}).warnings == []
     assert "work/77.fa" in folder.refusal(pipeline("work/77.fa", values="{range: 1-9000000}"))
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from itertools import islice
 
 import click
 import msgspec
@@ -14,6 +15,8 @@ from rota.cli.plan_summary import print_summary
 from rota.client.prepare import Prepared
 from rota.model.errors import InputError, Origin
 from rota.planning.preview import Preview
+
+_LINES_PER_WRITE = 50
 
 
 @click.command(
@@ -65,6 +68,8 @@ def _print_json(prepared: Prepared, preview: Preview, explain: bool) -> None:
         lists["settings"] = explained(prepared)
     for at, (key, items) in enumerate(lists.items()):
         write((b"],\n" if at else b"{") + f'"{key}": ['.encode())
-        for place, item in enumerate(items):
-            write((b",\n " if place else b"\n ") + encode(item))
+        lines, before = map(encode, items), b"\n "
+        while chunk := b",\n ".join(islice(lines, _LINES_PER_WRITE)):
+            write(before + chunk)
+            before = b",\n "
     write(b"]}\n")

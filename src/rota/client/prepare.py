@@ -29,7 +29,7 @@ class Prepared(NamedTuple):
     chains: dict[str, Chain]
     """For each step that is in one."""
     remarks: list[str]
-    """Why tasks that were to share a batch do not. The unusual ones are warnings too."""
+    """Why rules were not used, or tasks do not share a batch. Splits are warnings too."""
 
 
 def prepare(words: Sequence[str], options: Options, is_command: bool = False) -> Prepared:
@@ -41,17 +41,20 @@ def prepare(words: Sequence[str], options: Options, is_command: bool = False) ->
             "the current folder no longer exists.", "Change to one that does."
         ) from None
     draft, overrides = read_command_line(words, is_command, options)
-    job, parameters, warnings, settings, chains = resolve(
+    job, parameters, warnings, settings, chains, remarks = resolve(
         draft, overrides, os.environ, os.uname().nodename
     )
-    remarks = []
+    if any(step.outputs for step in job.steps):
+        from rota.client.freshness import mark_up_to_date
+
+        job = mark_up_to_date(job, parameters, overrides.force)
     if chains or any("pack" in found or "skip" in found for found in settings.values()):
         from rota.planning.batches import plan_batches
 
         plan = plan_batches(job, parameters, settings, chains, _providers(warnings))
         job = msgspec.structs.replace(job, batches=plan.batches)
         warnings += plan.splits + plan.warnings
-        remarks = plan.splits + plan.notes
+        remarks += plan.splits + plan.notes
     _check_sendable(job)
     return Prepared(job, parameters, warnings, settings, chains, remarks)
 

@@ -54,6 +54,8 @@ class _Reader:
             )
         source = read_text(path, MAX_RULES_MIB, named.origin)
         entries = keyed(read_yaml(source, path, self.rules.warnings), "defaults: {time: 1h}")
+        if not entries:
+            self.rules.warnings.append(f'{named.origin}: "{path}" holds no rules.')
         imports = entries.pop("import", None)
         self._take(entries)
         for node in nodes.names(imports) if imports else ():
@@ -115,7 +117,7 @@ def _chains(node: Node, enclosing: str | None) -> list[Chain]:
     for name, entry in keyed(node, _CHAIN_EXAMPLE).items():
         block = keyed(entry, _CHAIN_EXAMPLE)
         tasks, own = block.pop("tasks", None), block.pop("workflow", None)
-        if tasks is None:
+        if tasks is None or not nodes.items(tasks):
             raise entry.error(f'chain "{name}" has no "tasks".', f"Write it like {_CHAIN_EXAMPLE}.")
         workflow = nodes.word(own) if own and not own.null else enclosing
         settings = read_block(Node(block, entry.origin))

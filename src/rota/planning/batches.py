@@ -1,6 +1,8 @@
 """The planner: chains, `skip` and `pack` become a job's batches."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import gc
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -10,8 +12,9 @@ from rota.model.errors import InputError, Origin
 from rota.model.job import BatchSpec, JobSpec, Options
 from rota.model.space import Parameters
 from rota.planning import groups
-from rota.planning.graph import Hubs, Step, pending_steps
+from rota.planning.graph import Step, pending_steps
 from rota.planning.groups import Group
+from rota.planning.hubs import Hubs
 from rota.planning.riders import Riders
 from rota.planning.room import Room, Rooms
 from rota.planning.stages import find_stages
@@ -32,6 +35,19 @@ class Plan(NamedTuple):
     warnings: list[str]
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Nearly all that planning makes stays alive, and searching it for garbage doubles the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def plan_batches(
     job: JobSpec,
     parameters: Parameters,

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rota.model.limits import MAX_BATCH_TASKS
-from rota.planning.graph import Hubs, Step
+from rota.planning.graph import Step
+from rota.planning.hubs import Hubs
 from rota.planning.room import TOO_MANY, Room
 
 Run = tuple[Step, int, int]
@@ -38,7 +39,7 @@ class Group:
         """Run another group's tasks after these."""
         self.runs += other.runs
         if other.steps != self.steps:
-            self.steps = tuple(dict.fromkeys(self.steps + other.steps))
+            self.steps = (*self.steps, *[step for step in other.steps if step not in self.steps])
         self.size += other.size
         self.time_s += other.time_s
 
@@ -81,7 +82,7 @@ def _connected(stage: Sequence[Step], hubs: Hubs) -> Iterable[list[Run]]:
         for upstream, shared, _ in step.links:
             if upstream not in firsts:
                 continue
-            ours, theirs = hubs.of(step, shared), hubs.of(upstream, shared)
+            ours, theirs = hubs.of(step.space, shared), hubs.of(upstream.space, shared)
             # A hub joins tasks only if some on each side of it are to run.
             waiting = {ours[at]: first + at for at in step.pending}
             live = set()

@@ -1,11 +1,9 @@
 """A resolved job's tasks and batches, spelled out one at a time."""
 
-from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
-from itertools import accumulate
-from operator import itemgetter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -17,7 +15,19 @@ from rota.model.job import BatchSpec, JobSpec, Options, Request, StepSpec
 from rota.model.join import Join
 from rota.model.ranges import RangeSet, Span
 from rota.model.space import Parameters
+from rota.planning.hubs import Hubs, shared_names
+from rota.planning.numbering import Numbering
 from rota.planning.order import step_places
+
+_Run = tuple[int, int, int]
+"""As in a batch's members."""
+
+
+class _Link(NamedTuple):
+    upstream: int
+    hubs: Sequence[int]
+    spans_at: Mapping[int, list[Span]] | None
+    """None if each task waits for the one in the same position."""
 
 
 class PlannedTask(Struct, kw_only=True):
@@ -126,16 +136,13 @@ class Preview:
 
     def batches(self) -> Iterator[PlannedBatch]:
         """Every task that is to run is in one. Their ids do not depend on the order of steps."""
-        numbers = _Numbers(self._job, [space.size for space in self._spaces])
+        numbers = Numbering(self._job, [space.size for space in self._spaces])
         for number, (at, position) in enumerate(numbers.first_tasks()):
             batch = numbers.starting_at.get((at, position)) or self._single(at, position)
             request = self._request(batch)
-            earlier = {
-                other
-                for run in batch.members
-                for needed in self._needed_by(*run)
-                for other in numbers.holding(*needed)
-            }
+            needed = {one for run in batch.members for one in self._needed_by(*run)}
+            outside = needed.difference(batch.members)
+            earlier = {other for run in outside for other in numbers.holding(*run)}
             yield PlannedBatch(
                 id=f"b{number}",
                 tasks=self._task_ids(batch.members),
@@ -196,31 +203,45 @@ class Preview:
             self._requests[key] = request
         return self._requests[key]
 
-    def _task_ids(self, runs: Iterable[tuple[int, int, int]]) -> list[str]:
+    def _task_ids(self, runs: Iterable[_Run]) -> list[str]:
+        steps, spaces = self._job.steps, self._spaces
         return [
-            task_id(None, self._job.steps[at].name, self._spaces[at].index(position))
+            task_id(None, steps[at].name, spaces[at].index(position))
             for at, start, stop in runs
             for position in range(start, stop)
         ]
 
-    def _needed_by(self, at: int, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
-        for other, join in self._joins[at]:
-            if join.one_to_one:
-                yield other, start, stop
-            else:
-                yield from ((other, *s) for s in join.image(RangeSet.span(start, stop)).spans())
+    def _needed_by(self, at: int, start: int, stop: int) -> list[_Run]:
+        runs: list[_Run] = []
+        for other, hubs, spans_at in self._links[at]:
+            if spans_at is None:
+                runs.append((other, start, stop))
+                continue
+            for hub in dict.fromkeys(hubs[start:stop]):
+                runs += [(other, first, end) for first, end in spans_at[hub]]
+        return runs
 
     @cached_property
-    def _joins(self) -> list[list[tuple[int, Join]]]:
-        place = {step.name: at for at, step in enumerate(self._job.steps)}
+    def _links(self) -> list[list[_Link]]:
+        steps, spaces, hubs = self._job.steps, self._spaces, Hubs(self._parameters)
+        place = {step.name: at for at, step in enumerate(steps)}
         rank = {at: rank for rank, at in enumerate(step_places(self._job))}
-        joins = []
-        for step, space in zip(self._job.steps, self._spaces, strict=True):
+        spans_at = cache(hubs.spans_at)
+
+        def link(at: int, other: int, everything: bool) -> _Link:
+            if Join(spaces[at], spaces[other], everything).one_to_one:
+                return _Link(other, (), None)
+            shared = shared_names(steps[at], steps[other], everything)
+            theirs = spans_at(spaces[other], shared) if shared else {0: [(0, spaces[other].size)]}
+            return _Link(other, hubs.of(spaces[at], shared), theirs)
+
+        links = []
+        for at, step in enumerate(steps):
             # A step that is named twice is waited for once, in the wider of the two ways.
             wholly = {place[on.step] for on in step.after if on.all}
             others = sorted({place[on.step] for on in step.after}, key=rank.__getitem__)
-            joins.append([(at, Join(space, self._spaces[at], at in wholly)) for at in others])
-        return joins
+            links.append([link(at, other, other in wholly) for other in others])
+        return links
 
 
 def _values(step: StepSpec, index: int, params: dict[str, str]) -> dict[str, str]:
@@ -232,55 +253,3 @@ def _counts(batch: BatchSpec) -> Counter[int]:
     for at, start, stop in batch.members:
         counts[at] += stop - start
     return counts
-
-
-class _Numbers:
-    """Batches are numbered in the order of their first tasks. Those of one task are not listed."""
-
-    def __init__(self, job: JobSpec, sizes: list[int]) -> None:
-        self.starting_at = {batch.members[0][:2]: batch for batch in job.batches}
-        following: list[list[Span]] = [[] for _ in job.steps]
-        for batch in job.batches:
-            (at, start, stop), *rest = batch.members
-            following[at].append((start + 1, stop))
-            for at, start, stop in rest:
-                following[at].append((start, stop))
-        self._firsts: dict[int, list[Span]] = {}
-        self._offsets: dict[int, list[int]] = {}
-        total = 0
-        for at in step_places(job):
-            others = RangeSet([*following[at], *job.steps[at].up_to_date])
-            spans = self._firsts[at] = list((RangeSet.span(0, sizes[at]) - others).spans())
-            lengths = (stop - start for start, stop in spans)
-            *self._offsets[at], total = accumulate(lengths, initial=total)
-        self._held: list[list[tuple[int, int, int]]] = [[] for _ in job.steps]
-        for (at, position), batch in self.starting_at.items():
-            (number,) = self._starting_in(at, position, position + 1)
-            for member, start, stop in batch.members:
-                self._held[member].append((start, stop, number))
-        for held in self._held:
-            held.sort()
-
-    def first_tasks(self) -> Iterator[tuple[int, int]]:
-        for at, spans in self._firsts.items():
-            yield from ((at, position) for span in spans for position in range(*span))
-
-    def holding(self, at: int, start: int, stop: int) -> list[int]:
-        """The batches that have any of these tasks, perhaps more than once."""
-        held, found = self._held[at], self._starting_in(at, start, stop)
-        place = bisect_right(held, start, key=itemgetter(1))
-        while place < len(held) and held[place][0] < stop:
-            found.append(held[place][2])
-            place += 1
-        return found
-
-    def _starting_in(self, at: int, start: int, stop: int) -> list[int]:
-        spans = self._firsts[at]
-        found: list[int] = []
-        place = bisect_right(spans, start, key=itemgetter(1))
-        while place < len(spans) and spans[place][0] < stop:
-            first, end = spans[place]
-            shift = self._offsets[at][place] - first
-            found += range(max(first, start) + shift, min(end, stop) + shift)
-            place += 1
-        return found

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
-from rota.model.draft import Chain, JobDraft, Layer, Overrides, Rule, Rules
+from rota.model.draft import Chain, JobDraft, Layer, Overrides
 from rota.model.errors import InputError, suggest
 from rota.model.job import JobSpec
 from rota.model.space import Parameters
@@ -25,6 +25,7 @@ class Resolved(NamedTuple):
     """For each step, the settings that held, with where each was written."""
     chains: dict[str, Chain]
     """For each step that is in one."""
+    remarks: list[str]
 
 
 def resolve(
@@ -38,9 +39,16 @@ def resolve(
     constants = tables.constants(swept={name for names in each.values() for name in names})
     scopes = {name: Scope(name, names, tables, constants) for name, names in each.items()}
     chains: dict[str, Chain] = {}
+    remarks: list[str] = []
     if draft.rules:
+        from rota.planning.chains import Shape
+        from rota.planning.rules import apply_rules
+
         swept = Parameters(tables.used({name for names in each.values() for name in names}))
-        chains = _apply(draft.rules(), draft, overrides, settled, each, swept, warnings)
+        after = {name: [on for on, _ in listed(found, "after")] for name, found in settled.items()}
+        ruled = apply_rules(draft.rules(), draft, overrides, settled, Shape(after, each, swept))
+        settled, chains, remarks = ruled.settings, ruled.chains, ruled.remarks
+        warnings += ruled.warnings
         for name, scope in scopes.items():
             entries = listed(settled[name], "config_keys")
             scope.constants["ROTA_CONFIG_KEYS"] = ",".join(entry for entry, _ in entries)
@@ -65,33 +73,7 @@ def resolve(
     except InputError as error:
         raise error.at(draft.origin) from None
     warnings += check_paths(job, parameters, settled)
-    return Resolved(job, parameters, list(dict.fromkeys(warnings)), settled, chains)
-
-
-def _apply(
-    rules: Rules,
-    draft: JobDraft,
-    overrides: Overrides,
-    settled: dict[str, Layer],
-    each: Mapping[str, list[str]],
-    parameters: Parameters,
-    warnings: list[str],
-) -> dict[str, Chain]:
-    """Settle the steps again, with the rules among their layers, and give each one's chain."""
-    from rota.planning.chains import Shape
-    from rota.planning.rules import apply_rules, job_workflow
-
-    workflow = job_workflow(rules, draft, overrides)
-    named = {
-        name: Rule.parse(settings["rule"].value if "rule" in settings else name, workflow)
-        for name, settings in settled.items()
-    }
-    after = {name: [on for on, _ in listed(found, "after")] for name, found in settled.items()}
-    rulings = apply_rules(rules, workflow, named, Shape(after, each, parameters), warnings)
-    for step in draft.steps:
-        ruling = rulings[step.name]
-        settled[step.name] = settle_step(draft, step, overrides, ruling.above, ruling.below)
-    return {name: ruling.chain for name, ruling in rulings.items() if ruling.chain}
+    return Resolved(job, parameters, list(dict.fromkeys(warnings)), settled, chains, remarks)
 
 
 def _check_order(draft: JobDraft, settled: Mapping[str, Layer]) -> None:

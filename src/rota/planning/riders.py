@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping
 from operator import attrgetter
 
-from rota.planning.graph import Hubs, Names, Step
+from rota.model.job import Request
+from rota.planning.graph import Step
 from rota.planning.groups import Group
+from rota.planning.hubs import Hubs, Names
 from rota.planning.room import Rooms
 
 MAX_SEARCHED = 1000
@@ -28,6 +30,7 @@ class Riders:
         self._stage_of: dict[Step, int] = {}
         self._placed: dict[Step, list[tuple[int, int, Group]]] = {}
         self._owners: dict[Step, dict[int, Group]] = {}
+        self._requests: dict[Group, frozenset[Request]] = {}
         self._alone: set[Group] = set()
         self._at_hubs: dict[tuple[Step, Names], Mapping[int, list[Group]]] = {}
         self._needs: dict[Group, dict[_Hub, list[Group]]] = {}
@@ -50,9 +53,11 @@ class Riders:
         host = max((groups[-1] for groups in needs.values()), key=_rank)
         if not self._covers(host, needs):
             return "it waits for batches that do not wait for each other"
-        room = self._rooms.of(step.spec.request for step in host.steps + rider.steps)
-        if why := host.objection(rider, room):
+        held = self._requests.get(host) or frozenset(step.spec.request for step in host.steps)
+        requests = held.union(step.spec.request for step in rider.steps)
+        if why := host.objection(rider, self._rooms.of(requests)):
             return why
+        self._requests[host] = requests
         if host in self._alone:
             self._alone.remove(host)
             self.hosts.append(host)
@@ -95,7 +100,7 @@ class Riders:
             for upstream, shared, _ in step.links:
                 if upstream in self._stage_of:
                     at_hubs = self._groups_at_hubs(upstream, shared)
-                    for hub in self._hubs.of(step, shared)[start:stop]:
+                    for hub in self._hubs.of(step.space, shared)[start:stop]:
                         if hub in at_hubs:
                             needs[upstream, shared, hub] = at_hubs[hub]
         return needs
@@ -103,7 +108,7 @@ class Riders:
     def _groups_at_hubs(self, step: Step, shared: Names) -> Mapping[int, list[Group]]:
         """Each list is in order of rank."""
         if (step, shared) not in self._at_hubs:
-            hubs = self._hubs.of(step, shared)
+            hubs = self._hubs.of(step.space, shared)
             found: dict[int, list[Group]] = {}
             for position, group in self._owners_of(step).items():
                 found.setdefault(hubs[position], []).append(group)

@@ -7,50 +7,67 @@ from typing import NamedTuple
 from rota.model.draft import Block, Chain, JobDraft, Layer, Overrides, Rule, Rules, Setting
 from rota.model.errors import InputError
 from rota.planning.chains import Shape, assign_chains
+from rota.planning.layers import settle_step
 
 
-class Ruling(NamedTuple):
-    """For one step. Each list has the strongest first."""
-
-    chain: Chain | None
-    above: list[Layer]
-    """What beats the step's own settings."""
-    below: list[Layer]
-
-
-def job_workflow(rules: Rules, draft: JobDraft, overrides: Overrides) -> str:
-    """The job's name. Labelling one run with `--name` must not cost it its rules."""
-    listed = (rule for chain in rules.chains for rule in chain.tasks)
-    known = {*rules.workflows, *(rule.workflow for rule in (*rules.skipped, *listed))}
-    label = overrides.job.get("name")
-    return str((label if label and label.value in known else draft.settings["name"]).value)
+class Ruled(NamedTuple):
+    settings: dict[str, Layer]
+    chains: dict[str, Chain]
+    warnings: list[str]
+    remarks: list[str]
 
 
 def apply_rules(
-    rules: Rules, workflow: str, named: Mapping[str, Rule], shape: Shape, warnings: list[str]
-) -> dict[str, Ruling]:
-    """`named` has each step's rule. `workflow` is that of a chain's task which names none."""
+    rules: Rules, draft: JobDraft, overrides: Overrides, unruled: Mapping[str, Layer], shape: Shape
+) -> Ruled:
+    """Settle the steps again, with the rules among their layers."""
+    workflow = _job_workflow(rules, draft, overrides)
+    named = {
+        step: Rule.parse(settings["rule"].value if "rule" in settings else step, workflow)
+        for step, settings in unruled.items()
+    }
     steps: dict[Rule, list[str]] = {}
-    for step, rule in named.items():
-        steps.setdefault(rule, []).append(step)
+    for name, rule in named.items():
+        steps.setdefault(rule, []).append(name)
     chains = [_qualified(chain, workflow) for chain in rules.chains]
-    warnings += rules.warnings
-    warnings += _check_names(rules, chains, steps)
-    warnings += _check_values(rules, chains, steps)
+    warnings = [
+        *rules.warnings,
+        *_check_names(rules, chains, steps),
+        *_check_values(rules, chains, steps),
+    ]
     listed = [[step for rule in chain.tasks for step in steps.get(rule, ())] for chain in chains]
     chain_of = assign_chains(chains, listed, shape)
+    settled = {}
+    for step in draft.steps:
+        above, below = _blocks(rules, named[step.name], chain_of.get(step.name))
+        warnings += [warning for block in (*above, *below) for warning in block.warnings]
+        settled[step.name] = settle_step(
+            draft, step, overrides, [one.layer for one in above], [one.layer for one in below]
+        )
+    return Ruled(settled, chain_of, warnings, list(_unused(rules, chains, steps)))
 
-    def ruling(rule: Rule, chain: Chain | None) -> Ruling:
-        above = [chain.block] if chain else []
-        if rule in rules.tasks:
-            above.append(rules.tasks[rule][0])
-        if rule in rules.skipped:
-            above.append(Block({"skip": Setting(True, rules.skipped[rule])}, []))
-        below = [*rules.workflows.get(rule.workflow, ()), *rules.defaults]
-        warnings.extend(warning for block in (*above, *below) for warning in block.warnings)
-        return Ruling(chain, [block.layer for block in above], [block.layer for block in below])
 
-    return {step: ruling(rule, chain_of.get(step)) for step, rule in named.items()}
+def _blocks(rules: Rules, rule: Rule, chain: Chain | None) -> tuple[list[Block], list[Block]]:
+    """Those that beat the job file, and the rest, the strongest first."""
+    above = [chain.block] if chain else []
+    if rule in rules.tasks:
+        above.append(rules.tasks[rule][0])
+    if rule in rules.skipped:
+        above.append(Block({"skip": Setting(True, rules.skipped[rule])}, []))
+    return above, [*rules.workflows.get(rule.workflow, ()), *rules.defaults]
+
+
+def _job_workflow(rules: Rules, draft: JobDraft, overrides: Overrides) -> str:
+    """The job's name. Labelling one run with `--name` must not cost it its rules."""
+    label = overrides.job.get("name")
+    if label and label.value in _workflows(rules, rules.chains):
+        return str(label.value)
+    return str(draft.settings["name"].value)
+
+
+def _workflows(rules: Rules, chains: list[Chain]) -> set[str]:
+    listed = (rule for chain in chains for rule in chain.tasks)
+    return {*rules.workflows, *(rule.workflow for rule in (*rules.skipped, *listed))}
 
 
 def _qualified(chain: Chain, workflow: str) -> Chain:
@@ -93,6 +110,21 @@ def _check_names(rules: Rules, chains: list[Chain], ours: Collection[Rule]) -> I
     for rule, (_, origin) in rules.tasks.items():
         if rule not in ours and (meant := _slip_for(rule, unruled)):
             yield f'{origin}: no step has the rule "{rule}". Did you mean "{meant}"?'
+
+
+def _unused(rules: Rules, chains: list[Chain], ours: Collection[Rule]) -> Iterable[str]:
+    """What would be a warning on every run of some jobs, but explains a plan that surprises."""
+    workflows = {rule.workflow for rule in ours}
+    known = _workflows(rules, chains)
+    if known and known.isdisjoint(workflows):
+        yield (
+            f"The rules are for {', '.join(sorted(known)[:10])}, and not for "
+            f'{", ".join(sorted(workflows)[:10])}. Set the job\'s "name", or a step\'s "rule".'
+        )
+    for chain in chains:
+        concerns_us = any(rule.workflow in workflows for rule in chain.tasks)
+        if concerns_us and not any(rule in ours for rule in chain.tasks):
+            yield f'{chain.origin}: chain "{chain.name}" lists no step of this job.'
 
 
 def _slip_for(written: Rule, candidates: Iterable[Rule]) -> Rule | None:
