@@ -1,5 +1,6 @@
 import pytest
 
+from rota.model.batch import merged
 from rota.model.config import Gpu, ProviderConfig
 from rota.model.errors import InputError
 from rota.model.limits import MAX_BATCH_TASKS
@@ -62,6 +63,8 @@ def test_a_chains_time_is_the_batchs_and_any_member_may_use_it_all():
     plan = Planned(steps, rules)
     assert [task.time_s for task in plan.tasks.values()] == [3600, 3600, 300]
     assert [batch.time_s for batch in plan.batches] == [3900]
+    rider_alone = merged({plan.steps["c"].request: 1}, plan.job.batches[0].time_s)
+    assert rider_alone.time_s == 300
     assert Planned(steps, rules, set=["a.time=2h"]).batches[0].time_s == 7200 + 3900
     assert Planned(steps, rules, time="2m").batches[0].time_s == 360
 

@@ -18,6 +18,8 @@ def merged(requests: Mapping[Request, int], time_s: int | None = None) -> Reques
         return None
     total_s = sum(request.time_s * count for request, count in requests.items() if request.time_s)
     longest_s = _most(request.time_s for request in requests)
+    if time_s and all(request.time_s for request in requests):
+        time_s = min(time_s, total_s)  # What is left of a batch cannot use more than its limits.
     resources: dict[str, int] = {}
     for request in requests:
         for name, amount in request.resources:
