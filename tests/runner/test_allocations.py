@@ -64,7 +64,26 @@ def test_a_recall_lets_the_running_member_finish(runner):
     runner.sync()
     (runner.dir / "go").touch()
     runner.record("released", number)
-    assert [r.get("outcome") for r in runner.story(number)] == [None, "succeeded", None]
+    assert [r.get("outcome") for r in runner.story(number)] == [None, None, "succeeded", None]
+
+
+def test_unstarted_members_are_given_back_while_one_still_runs(runner):
+    batch = runner.assign(runner.launch(GATE), runner.launch(["true"]))
+    last = runner.assign(runner.launch(["true"]), runner.launch(GATE))
+    runner.record("started", batch)
+    runner.until(lambda: len(runner.story(last)) == 3)
+    for number in (batch, batch, last):
+        runner.send("recall", allocation=number)
+    runner.sync()
+    assert kinds(runner.story(batch)) == ["started", "recalled"]
+    assert "recalled" not in kinds(runner.story(last))
+
+
+def test_a_member_sees_only_as_many_gpus_as_it_asked_for(runner):
+    show = 'echo "<$CUDA_VISIBLE_DEVICES>" >> seen'
+    members = [runner.launch(show, gpus=count) for count in (1, 0, 2)]
+    runner.record("released", runner.assign(*members, gpus=["4", "7"]))
+    assert (runner.dir / "seen").read_text().split() == ["<4>", "<>", "<4,7>"]
 
 
 def test_the_lead_takes_over_resources_in_order(runner):

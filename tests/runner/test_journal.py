@@ -1,6 +1,7 @@
 """The journal on disk, also when the disk is full."""
 
 import errno
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,9 @@ from hypothesis import strategies as st
 from rota.runner import journal
 from tests.runner.driver import Driver
 from tests.support import needs
+from tests.support.waiting import until
+
+CUT = "\n[rota: output was cut here, since its disk is nearly full]\n"
 
 
 @given(st.lists(st.text(max_size=40), min_size=1, max_size=12), st.data())
@@ -71,7 +75,37 @@ def full_logs(runner, disk):
     (disk / "ballast").unlink()
     assert runner.record("ended", waiting)["outcome"] == "succeeded"
     assert not (runner.dir / "ran").exists()
-    assert "output is full" in runner.run(["head", "-c", "2M", "/dev/zero"])["message"]
+    flood = runner.run(["head", "-c", "2M", "/dev/zero"])
+    assert "disk that holds it" in flood["message"]
+    assert flood["out"].endswith(CUT)
+
+
+def many_logs(runner, disk):
+    logs = [runner.run("printf %20000s x")["out"] for _ in range(80)]
+    assert (logs[0], logs[-1]) == (f"{'x':>20000}", CUT)
+    assert all(log == logs[0] or log.endswith(CUT) for log in logs)
+    assert shutil.disk_usage(disk).free >= 100_000
+    # Room that comes back is used again.
+    shutil.rmtree(runner.logs / "1")
+    assert runner.run("echo again")["out"] == "again\n"
+
+
+def neighbouring_logs(runner, disk):
+    gate = "until [ -e go ]; do sleep 0.01; done"
+    calm = runner.launch(f"printf %100000s x; touch wrote; {gate}; echo end")
+    number = runner.assign(calm)
+    until((runner.dir / "wrote").exists)
+    assert runner.run("head -c 5M /dev/zero")["out"].endswith(CUT)
+    (runner.dir / "go").touch()
+    assert "message" not in runner.record("ended", number)
+    assert (runner.logs / f"{calm['log']}.out").read_text() == f"{'x':>100000}end\n"
+
+
+def crowded_logs(runner, disk):
+    """Something else has taken most of the disk."""
+    (disk / "ballast").write_bytes(bytes(800_000))
+    assert runner.run("echo brief")["out"] == "brief\n"
+    assert runner.run("printf %100000s x")["out"] == " " * 2**16 + CUT
 
 
 def on_small_disk(scenario, folder):
@@ -86,8 +120,10 @@ def on_small_disk(scenario, folder):
         runner.close()
 
 
-@pytest.mark.parametrize("scenario", ["full_journal", "full_logs"])
-def test_a_full_disk_only_delays_work(tmp_path, scenario):
+@pytest.mark.parametrize(
+    "scenario", ["full_journal", "full_logs", "many_logs", "neighbouring_logs", "crowded_logs"]
+)
+def test_a_small_disk(tmp_path, scenario):
     (tmp_path / "disk").mkdir()
     mount = 'mount -t tmpfs -o size=1m tmpfs "$0" && exec "$@"'
     inside = [needs.program("unshare"), "-Urm", "sh", "-c", mount, tmp_path / "disk"]

@@ -6,6 +6,8 @@ from tests.support import needs
 from tests.support.rota import Rota
 from tests.support.waiting import until
 
+CUT = "[rota: output was cut here, since its disk is nearly full]\n"
+
 
 @pytest.fixture
 def cramped(tmp_path):
@@ -56,9 +58,22 @@ def test_a_task_that_floods_the_disk_harms_no_other_record(cramped):
     kept = rota.submit("--", "echo", "precious")
     rota("wait", kept)
     server = rota.server_pid()
-    flood = rota.submit("--wrap", "head -c 100M /dev/zero; touch flooded")
-    until((rota.work / "flooded").exists, "the flood to end")
+    flood = rota.submit("--wrap", "echo first; head -c 100M /dev/zero")
     rota("wait", flood, expect=None)
-    rota("purge", flood)
+    log = rota("logs", flood).stdout
+    assert log.startswith("first\n")
+    assert log.endswith(CUT)
     assert rota("run", "--", "echo", "after").stdout == "after\n"
+    rota("purge", flood)
     assert (rota("logs", kept).stdout, rota.server_pid()) == ("precious\n", server)
+
+
+def test_many_logs_together_leave_room_for_records(cramped):
+    rota = cramped
+    job = rota.submit("--array", "1-40", "--wrap", "head -c 300K /dev/zero || true")
+    rota("wait", job)
+    assert rota("logs", f"{job}:1").stdout == "\0" * 300 * 1024
+    assert rota("logs", f"{job}:40").stdout.endswith(CUT)
+    assert "nearly full" in rota("show", f"{job}:40").stdout
+    rota("purge", job)
+    assert rota("run", "--", "echo", "after").stdout == "after\n"

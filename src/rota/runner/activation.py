@@ -60,8 +60,7 @@ fi
 printf '\0lookup\n' >&3
 _rota_file=$(type -P -- "${_rota_argv[0]}") && [[ -x $_rota_file ]] || exit
 printf '\0ready\n' >&3
-exec -- "${_rota_argv[@]}" 3>&-
-"""
+exec -- "${_rota_argv[@]}" """
 
 
 def enter_venv(venv: str, env: dict[str, str]) -> None:
@@ -80,7 +79,8 @@ def needs_shell(launch: Launch) -> bool:
     return bool(launch.get("conda") or launch.get("modules"))
 
 
-def wrap(launch: Launch, argv: list[str]) -> list[str]:
+def wrap(launch: Launch, argv: list[str], nested: bool = False) -> list[str]:
+    """With `nested`, the command leads to another such shell, which goes on with the report."""
     conda, venv, modules = (
         launch.get("conda", ""),
         launch.get("venv", ""),
@@ -90,7 +90,7 @@ def wrap(launch: Launch, argv: list[str]) -> list[str]:
         if name.startswith("-"):
             raise LaunchError(f'"{name}" cannot name a module or a conda environment.')
     values = [conda, venv, str(len(modules)), *modules]
-    return ["bash", "--norc", "-c", _SCRIPT, "rota", *values, *argv]
+    return ["bash", "--norc", "-c", _SCRIPT + ("" if nested else " 3>&-"), "rota", *values, *argv]
 
 
 def failure(launch: Launch, command: str, report: bytes) -> str | None:

@@ -12,6 +12,7 @@ import signal
 from . import procs
 
 _SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "busybox"})
+_RUNTIMES = frozenset({b"apptainer", b"singularity", b"appinit", b"sinit"})
 
 
 def warn(number: int, last_chance: bool) -> bool:
@@ -21,6 +22,8 @@ def warn(number: int, last_chance: bool) -> bool:
     """
     listeners = []
     for pid in procs.descendants():
+        if _is_runtime(pid):
+            continue
         status = procs.fields(f"/proc/{pid}/status")
         caught, blocked = int(status.get("SigCgt", "0"), 16), int(status.get("SigBlk", "0"), 16)
         if not _is_shell(pid):
@@ -46,6 +49,12 @@ def _has_all(mask: int) -> bool:
 
 def _in_sigwait(pid: int) -> bool:
     return b"sigtimedwait" in procs.read(f"/proc/{pid}/wchan")
+
+
+def _is_runtime(pid: int) -> bool:
+    """A container's runtime catches every signal, only to hand it to its first process."""
+    title = procs.read(f"/proc/{pid}/cmdline").partition(b"\0")[0]
+    return os.path.basename(title) in _RUNTIMES or b" runtime parent" in title
 
 
 def _is_shell(pid: int) -> bool:

@@ -1,28 +1,86 @@
-"""An attempt's output. The task writes straight to the file, and the slot keeps it in bounds."""
+"""An attempt's output. The task writes straight to the file, and the slot keeps it in bounds.
+
+One bound is the output limit. The other is a floor of free space on the disk, which the journal
+and the database share: without it, nothing could be recorded, not even a purge.
+"""
 
 from __future__ import annotations
 
 import errno
 import os
+import time
 from contextlib import suppress
 
 _FLAGS = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_FLOOR_BYTES = 128 * 2**20
+"""Or a quarter of a disk that is small."""
+_BRIEF_BYTES = 2**16
+"""So much of a log is kept down to half of the floor, since it may say why its task failed."""
+_FLOOD_BYTES = 2**20
+_PATIENCE_S = 0.5
+_NO_ROOM = b"\n[rota: output was cut here, since its disk is nearly full]\n"
+
+
+class Shelf:
+    """The folder of logs, as one slot sees it."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._short_since: float | None = None
+
+    def measure(self, fd: int) -> tuple[int, int]:
+        """The free bytes, and the floor. Both are 0 if the disk does not say."""
+        disk = os.fstatvfs(fd)
+        free = (disk.f_bfree if os.geteuid() == 0 else disk.f_bavail) * disk.f_frsize
+        floor = min(_FLOOR_BYTES, disk.f_blocks * disk.f_frsize // 4)
+        if free >= floor:
+            self._short_since = None
+        elif self._short_since is None:
+            self._short_since = time.monotonic()
+        return free, floor
+
+    @property
+    def stays_short(self) -> bool:
+        """A passing shortage is another task's flood, which its own slot is about to cut."""
+        return self._short_since is not None and time.monotonic() - self._short_since > _PATIENCE_S
+
+    def leave_mark(self, path: str) -> None:
+        """Logs that are nothing but the mark are links to one file, and so take no room."""
+        shared = f"{self.folder}/cut"
+        with suppress(FileExistsError):
+            os.link(path, shared)
+        if os.stat(shared).st_size == len(_NO_ROOM):
+            os.unlink(path)
+            try:
+                os.link(shared, path)
+                return
+            except OSError:
+                pass  # A file can have only so many names. The next log starts another.
+        os.unlink(shared)
 
 
 class Log:
-    def __init__(self, path: str, limit_mib: int | None) -> None:
+    def __init__(self, shelf: Shelf, name: str, limit_mib: int | None) -> None:
+        self._path = path = f"{shelf.folder}/{name}"
         try:
             self.fd = os.open(path, _FLAGS, 0o600)
         except FileNotFoundError:
             os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
             self.fd = os.open(path, _FLAGS, 0o600)
-        self._path = path
-        self._limit_mib = limit_mib
+        self._shelf = shelf
+        self._limit = None if limit_mib is None else limit_mib * 2**20
+        self._mark = f"\n[rota: output past {limit_mib} MiB was cut]\n".encode()
         self._size = 0
+        self._safe = 0
+        """How much was written while there was ample room. That is never cut for want of it."""
+
+    @property
+    def lacked_room(self) -> bool:
+        return self._mark == _NO_ROOM
 
     def has_room(self) -> bool:
-        disk = os.fstatvfs(self.fd)
-        return bool(disk.f_bavail or not disk.f_blocks or (disk.f_bfree and os.geteuid() == 0))
+        free, floor = self._shelf.measure(self.fd)
+        return bool(free or not floor)
 
     def require_room(self) -> None:
         """An empty file can often be made on a full disk, but the task could not write to it."""
@@ -30,29 +88,60 @@ class Log:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self._path)
 
     def trim(self) -> bool:
-        """Cut what is past the limit. Tells whether it grows fast enough to need a look soon."""
-        before, size = self._size, os.fstat(self.fd).st_size
-        self._size = size
-        if self._limit_mib is None or size == before:
+        """Cut what is out of bounds. Tells whether it grows fast enough to need a look soon."""
+        before, self._size = self._size, os.fstat(self.fd).st_size
+        if self._size == before:
             return False
-        limit = self._limit_mib * 2**20
-        if size <= limit:
-            return size - before > 2**20
-        # The task appends, so it carries on at the cut and never notices.
-        mark = f"\n[rota: output past {self._limit_mib} MiB was cut]\n".encode()
-        with suppress(OSError):
-            os.ftruncate(self.fd, min(size, limit + len(mark)))
-            with open(f"/proc/self/fd/{self.fd}", "r+b", buffering=0) as file:
-                os.pwrite(file.fileno(), mark, limit)
-        self._size = limit + len(mark)
-        return True
+        flooding = self._size - before > _FLOOD_BYTES
+        was_cut = self._limit is not None and self._size > self._limit
+        if was_cut:
+            self._cut()
+        self._keep_floor(at_once=flooding)
+        return flooding or was_cut or self.lacked_room
+
+    def finish(self) -> None:
+        """The last look, once nothing writes to it any more."""
+        with suppress(OSError):  # It was purged, or its disk has gone.
+            self.trim()
+            while self._size > self._safe and not self._keep_floor():
+                time.sleep(_PATIENCE_S / 25)
+            if self.lacked_room and not self._limit:
+                self._shelf.leave_mark(self._path)
 
     def close(self) -> None:
         try:
-            self.trim()
             if not self._size:
                 os.unlink(self._path)
         except OSError:
-            pass  # It was purged, or its disk has gone.
+            pass
         with suppress(OSError):
             os.close(self.fd)
+
+    def _keep_floor(self, at_once: bool = False) -> bool:
+        """False if a cut may be due, but it is too early to say."""
+        free, floor = self._shelf.measure(self.fd)
+        if free >= 2 * floor:
+            self._safe = self._size
+        if free >= floor:
+            return True
+        # Down to twice the floor, so that a flood that goes on leaves room for others' logs.
+        keep = max(self._safe, self._size - (2 * floor - free))
+        if free + max(self._size - _BRIEF_BYTES, 0) >= floor // 2:
+            keep = max(keep, _BRIEF_BYTES)
+        if keep >= self._size or (self._limit is not None and keep >= self._limit):
+            return True
+        if not (at_once or self._shelf.stays_short):
+            return False
+        self._limit, self._mark = keep, _NO_ROOM
+        self._cut()
+        return True
+
+    def _cut(self) -> None:
+        """The task appends, so it carries on at the cut and never notices."""
+        assert self._limit is not None
+        end = self._limit + len(self._mark)
+        with suppress(OSError):
+            os.ftruncate(self.fd, min(self._size, end))
+            with open(f"/proc/self/fd/{self.fd}", "r+b", buffering=0) as file:
+                os.pwrite(file.fileno(), self._mark, self._limit)
+        self._size = end

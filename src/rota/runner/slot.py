@@ -12,6 +12,7 @@ import pwd
 import socket
 import time
 from collections import deque
+from collections.abc import Collection
 from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from .channel import Channel, line
 from .events import NEVER, Events
 from .fingerprints import Notebook
 from .layout import Identity
+from .logs import Log, Shelf
 from .orphans import Roster
 from .program import LaunchError
 from .protocol import Launch
@@ -61,6 +63,7 @@ class Slot:
         self._spare = Spare(site.identity.temp, site.identity.prefix(os.getpid()))
         self._spare_until = 0.0
         self._notebook = Notebook()
+        self._shelf = Shelf(site.identity.logs)
         self._events = Events()
         self._events.watch(self._runner.fd, self._receive)
 
@@ -84,7 +87,7 @@ class Slot:
         self._events.wait(_SPARE_S if self._spare.path else NEVER)
 
     def _run(self, launch: Launch, gpus: list[str]) -> Result:
-        workspace = Workspace(launch, self._site.identity, self._spare)
+        workspace = Workspace(launch, self._site.identity, self._spare, self._shelf)
         cgroup = self._site.cgroup if "mem_mib" in launch else None
         try:
             try:
@@ -104,8 +107,8 @@ class Slot:
             if cgroup and watch.status and not watch.cause and cgroup.hit_limit(workspace.name):
                 watch.cause = "out_of_memory"
             result = verdict.judge(launch, watch, workspace.launch_failure(watch.status))
-            if watch.status and not all(log.has_room() for log in workspace.logs.values()):
-                result["message"] += " The disk that holds its output is full."
+            if remark := _finish(workspace.logs.values(), failed=bool(watch.status)):
+                result["message"] = f"{result.get('message', '')} {remark}".lstrip()
             return result
         finally:
             workspace.close()
@@ -151,3 +154,15 @@ class Slot:
         self._inbox += self._runner.receive()
         if self._runner.ended:
             self._events.forget(self._runner.fd)
+
+
+def _finish(logs: Collection[Log], failed: bool) -> str | None:
+    """Gives what the task's owner should know about their disk."""
+    was_full = failed and not all(log.has_room() for log in logs)
+    for log in logs:
+        log.finish()
+    if was_full:
+        return "The disk that holds its output is full."
+    if any(log.lacked_room for log in logs):
+        return "Its output was cut, since the disk that holds it is nearly full."
+    return None

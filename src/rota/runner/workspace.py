@@ -6,14 +6,15 @@ import errno
 import os
 from contextlib import suppress
 
-from . import activation, program, scratch
+from . import activation, container, program, scratch
 from .layout import MARKER, Identity
-from .logs import Log
+from .logs import Log, Shelf
 from .program import LaunchError
-from .protocol import Launch, Text
+from .protocol import Container, Launch, Text
 
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _STREAMS = {"stdout": ".out", "stderr": ".err"}
+_OURS = (MARKER, "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "OMP_NUM_THREADS")
 
 
 class NoRoomError(Exception):
@@ -21,7 +22,10 @@ class NoRoomError(Exception):
 
 
 class Workspace:
-    def __init__(self, launch: Launch, identity: Identity, spare: scratch.Spare) -> None:
+    def __init__(
+        self, launch: Launch, identity: Identity, spare: scratch.Spare, shelf: Shelf
+    ) -> None:
+        self._shelf = shelf
         self._spare = spare
         self._scratch = spare.fresh_path()
         self._has_scratch = False
@@ -34,6 +38,7 @@ class Workspace:
         self._fds: list[int] = []
         self._report: int | None = None
         self._command = self._file = ""
+        self._stderr = -1
 
     def make_room(self) -> None:
         """Create rota's own files. After NoRoomError it may be called again."""
@@ -41,8 +46,8 @@ class Workspace:
         try:
             for stream, suffix in _STREAMS.items():
                 if stream not in launch:
-                    path = f"{self._identity.logs}/{launch['log']}{suffix}"
-                    self.logs[stream] = Log(path, launch.get("output_limit_mib"))
+                    limit_mib = launch.get("output_limit_mib")
+                    self.logs[stream] = Log(self._shelf, launch["log"] + suffix, limit_mib)
             if log := self.logs.get("stdout") or self.logs.get("stderr"):
                 log.require_room()
             self._spare.create(self._scratch)
@@ -71,20 +76,25 @@ class Workspace:
         env = self._environment(captured, gpus)
         argv = [self._fill(argument) for argument in launch["argv"]]
         self._command = argv[0]
-        if self._report is None:
+        if "container" in launch:
+            file, argv = self._contain(launch["container"], argv, env, bool(gpus))
+        elif self._report is None:
             self._file = file = program.find(argv[0], env["PATH"])
         else:
             argv = activation.wrap(launch, argv)
-            file = program.find(argv[0], f"{DEFAULT_PATH}:{env['PATH']}")
+            file = _find_shell(argv, env)
         for output in launch.get("outputs", ()):
             _make_parent(output)
         fds = [self._open(launch["stdin"], "stdin", os.O_RDONLY) if "stdin" in launch else 0]
         fds += [self._output("stdout", launch.get("stdout"))]
         fds += [self._output("stderr", launch.get("stderr"))]
+        self._stderr = fds[2]
         return program.spawn(file, argv, env, fds if self._report is None else [*fds, self._report])
 
     def launch_failure(self, exit_code: int | None) -> str | None:
         """Why the command never ran, although a process was started for it."""
+        if "container" in self._launch and (refusal := container.refusal(exit_code, self._stderr)):
+            return refusal
         if self._report is not None:
             size = os.fstat(self._report).st_size
             report = os.pread(self._report, 2**16, max(size - 2**16, 0))
@@ -108,6 +118,31 @@ class Workspace:
             self._has_scratch = False
             self._spare.give_back(self._scratch)
 
+    def _contain(
+        self, box: Container, argv: list[str], env: dict[str, str], gpus: bool
+    ) -> tuple[str, list[str]]:
+        """Modules are loaded outside, since one may provide the runtime. The rest is inside."""
+        launch, outside, inside = self._launch, self._launch.copy(), self._launch.copy()
+        outside["conda"] = outside["venv"] = ""
+        inside["modules"] = []
+        own = {
+            name: env[name] for name in (*launch["env"], *self._variables, *_OURS) if name in env
+        }
+        visible = list(self._variables.values())
+        if venv := launch.get("venv"):
+            own.update(VIRTUAL_ENV=venv, PREPEND_PATH=f"{venv}/bin")
+            visible += [venv] * os.path.isdir(venv)  # Or else it is part of the image.
+        env.update(container.forwarded(box, own))
+        if launch.get("conda"):
+            argv = activation.wrap(inside, argv)
+        argv = container.wrap(box, argv, launch["dir"], visible, gpus)
+        if not launch.get("modules"):
+            return container.find_runtime(box, env["PATH"]), argv
+        if not launch.get("conda"):
+            self._command = argv[0]
+        argv = activation.wrap(outside, argv, nested=bool(launch.get("conda")))
+        return _find_shell(argv, env), argv
+
     def _environment(self, captured: dict[str, str], gpus: list[str]) -> dict[str, str]:
         launch = self._launch
         env = captured.copy()
@@ -122,7 +157,7 @@ class Workspace:
             # nvidia-smi counts devices in this order, and CUDA by default does not.
             env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
         env.setdefault("OMP_NUM_THREADS", str(launch["cpus"]))
-        if venv := launch.get("venv"):
+        if (venv := launch.get("venv")) and "container" not in launch:
             activation.enter_venv(venv, env)
         return env
 
@@ -155,6 +190,10 @@ class Workspace:
             raise LaunchError(f'Cannot open "{path}" as {stream}: it is a directory.')
         os.set_blocking(fd, True)
         return fd
+
+
+def _find_shell(argv: list[str], env: dict[str, str]) -> str:
+    return program.find(argv[0], f"{DEFAULT_PATH}:{env['PATH']}")
 
 
 def _make_parent(path: str) -> None:

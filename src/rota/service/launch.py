@@ -1,12 +1,16 @@
 """From a member of an allocation to the exact thing that a runner starts."""
 
 import math
+import posixpath
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from rota.core.job import Step
 from rota.model import command, text
+from rota.model.config import ProviderConfig
+from rota.model.job import JobSpec, StepSpec
 from rota.model.records import Amendment, Member
+from rota.model.space import Parameters
 from rota.runner.protocol import Fingerprint, Launch, Text
 from rota.store.store import Store
 
@@ -74,7 +78,7 @@ def environment_id(step: Step) -> str | None:
     return None if step.spec.environment is None else f"{step.job.id}.{step.spec.environment}"
 
 
-def launch(step: Step, member: Member, output_limit_mib: int) -> Launch:
+def launch(step: Step, member: Member, output_limit_mib: int, provider: ProviderConfig) -> Launch:
     spec, job, resolved = step.spec, step.job, resolve(step, member)
     request, values = step.lanes[member.profile].profile.request, resolved.values
     made = Launch(
@@ -94,8 +98,7 @@ def launch(step: Step, member: Member, output_limit_mib: int) -> Launch:
         "stderr": resolved.stderr,
         "inputs": spec.inputs and _inputs(step, member.position, resolved),
         "outputs": [command.path(job.spec, output, values) for output in spec.outputs],
-        # A step without outputs has reasons to be stale only if it leads to one with some.
-        "fingerprint": (spec.outputs or spec.stale) and _fingerprint(step, member.position, values),
+        "fingerprint": fingerprint(job.spec, job.parameters, spec, member.position, values),
         "after": member.after,
         "time_s": request.time_s,
         "mem_mib": request.mem_mib,
@@ -104,6 +107,14 @@ def launch(step: Step, member: Member, output_limit_mib: int) -> Launch:
         "modules": [text.fill(module, values) for module in spec.modules],
     }
     made.update({key: value for key, value in optional.items() if value})  # type: ignore[typeddict-item]
+    if spec.container:
+        image = text.fill(spec.container, values)
+        made["container"] = {
+            "image": image if command.is_address(image) else posixpath.join(job.spec.dir, image),
+            "command": provider.container_command,
+            "flags": provider.container_flags,
+            "folder": job.spec.dir,
+        }
     if rule := spec.checkpoint:
         made["checkpoint"] = {
             "signal": rule.signal,
@@ -122,12 +133,17 @@ def _inputs(step: Step, position: int, resolved: Command) -> list[str]:
     return [command.path(job.spec, text.escape(path), {}) for path in paths]
 
 
-def _fingerprint(step: Step, position: int, values: Mapping[str, str]) -> Fingerprint:
+def fingerprint(
+    job: JobSpec, parameters: Parameters, step: StepSpec, position: int, values: Mapping[str, str]
+) -> Fingerprint | None:
     """Hooks' changes to an attempt are left out, since the next client cannot foresee them."""
-    recipe = command.Recipe(step.job.spec, step.job.parameters, step.spec)
+    # A step without outputs has reasons to be stale only if it leads to one with some.
+    if not (step.outputs or step.stale):
+        return None
+    recipe = command.Recipe(job, parameters, step)
     outputs, digest = recipe.outputs(values), recipe.digest(values)
     return {
-        "folder": step.job.spec.dir,
+        "folder": job.dir,
         "keys": outputs or recipe.aliases(digest),
         "digest": ".".join(digest),
         "inputs": list(recipe.inputs(position, values, but=outputs)),

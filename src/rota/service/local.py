@@ -12,7 +12,7 @@ from msgspec import json
 from rota.core import events
 from rota.core.effects import Assign, Recall
 from rota.core.job import Job
-from rota.model.config import Gpu
+from rota.model.config import Gpu, ProviderConfig
 from rota.model.errors import UnavailableError
 from rota.model.home import Home
 from rota.model.records import AllocationRecord, Detected, RunnerRecord
@@ -28,6 +28,7 @@ _MAX_LINE = 64 * 2**20
 _ACKNOWLEDGE_EVERY = 64 * 2**10
 _MAX_ENVIRONMENTS = 256
 _SETTLED_S = 5
+_RETIRED = ProviderConfig()
 _encoder = json.Encoder()
 
 
@@ -131,7 +132,8 @@ class LocalProvider:
         self._send(orders)
 
     def _assign(self, job: Job, record: AllocationRecord) -> Iterable[protocol.Order]:
-        limit = self._service.config.output_limit_mib
+        config = self._service.config
+        limit, provider = config.output_limit_mib, config.providers.get(self._name, _RETIRED)
         for member in record.members:
             step = job.steps[member.step]
             name, which = environment_id(step), step.spec.environment
@@ -142,7 +144,9 @@ class LocalProvider:
             "type": "assign",
             "allocation": record.id,
             "shape": record.shape,
-            "members": [launch(job.steps[member.step], member, limit) for member in record.members],
+            "members": [
+                launch(job.steps[member.step], member, limit, provider) for member in record.members
+            ],
             "gpus": list(record.gpus),
             "lead": record.lead,
         }
