@@ -77,9 +77,9 @@ def _expander(parameters: Parameters, step: StepSpec, template: str) -> _Expande
 
 @lru_cache(maxsize=4096)
 def _filler(template: str) -> Callable[[Mapping[str, str]], str]:
-    """`text.fill`, several times faster, for a template whose every name will have a value."""
+    """`text.fill`, several times faster where the template has only plain parameters."""
     parts = text.parse(template)
-    if any(isinstance(part, text.Slot) and part.modifier for part in parts):
+    if "ROTA_" in template or any(isinstance(p, text.Slot) and p.modifier for p in parts):
         return partial(text.fill, template)
     form = (p.replace("%", "%%") if isinstance(p, str) else f"%({p.name})s" for p in parts)
     return "".join(form).__mod__

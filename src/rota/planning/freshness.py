@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from rota.model import text
 from rota.model.job import JobSpec, StepSpec
 from rota.model.join import Join
 from rota.model.ranges import RangeSet
@@ -19,7 +20,7 @@ from rota.model.space import Parameters, Space
 from rota.model.states import When
 from rota.model.validate import step_order
 from rota.planning.freshness_scripts import find_scripts
-from rota.planning.freshness_survey import Evidence, Survey
+from rota.planning.freshness_survey import Evidence, Survey, absence
 
 _Clock = Callable[[int], int]
 """From a task's position to a time."""
@@ -74,11 +75,13 @@ def decide(
     """The job with each step's `scripts`, `up_to_date` and `stale`. `force` names steps."""
     nodes = _graph(job, parameters)
     gone: dict[str, tuple[str, int]] = {}
+    # A first run of millions of tasks need not look for each of their files.
+    is_first = not any(_may_exist(step.outputs[0], evidence) for step in job.steps if step.outputs)
     for node in nodes.values():
         if node.judged:
             node.spec = replace(node.spec, scripts=find_scripts(job, node.spec, evidence.is_script))
         node.survey = Survey(job, parameters, node.spec, evidence, gone)
-        _examine(node, job, force)
+        _examine(node, job, force, is_first)
     judged = [node for node in nodes.values() if node.judged]
     if any(node.survey.oldest for node in judged):
         _compare_file_times(judged)
@@ -110,7 +113,12 @@ def _graph(job: JobSpec, parameters: Parameters) -> dict[str, _Node]:
     return nodes
 
 
-def _examine(node: _Node, job: JobSpec, force: Collection[str]) -> None:
+def _may_exist(template: str, evidence: Evidence) -> bool:
+    folder = str(text.parse(template)[0]).rpartition("/")[0]
+    return not folder or evidence.exists(folder)
+
+
+def _examine(node: _Node, job: JobSpec, force: Collection[str], is_first: bool) -> None:
     survey, everything = node.survey, node.space.everything()
     if node.spec.name in force:
         node.require(everything, "it was forced to run")
@@ -120,6 +128,8 @@ def _examine(node: _Node, job: JobSpec, force: Collection[str]) -> None:
         node.absent = everything
     elif obstacle := survey.obstacle():
         node.require(everything, obstacle)
+    elif is_first:
+        node.require(everything, absence(node.spec))
     else:
         survey.examine()
         for reason, positions in survey.changed.items():

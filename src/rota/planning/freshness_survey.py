@@ -103,8 +103,7 @@ class Survey:
 
     def needs(self, position: int) -> Iterator[tuple[str, int]]:
         """The tasks whose missing outputs this one reads."""
-        values = defaultdict(str, self._values(position))
-        for path in self._sources(position, values, ()):
+        for path in self._sources(position, self._values(position), ()):
             if maker := self._maker(path):
                 yield maker
 
@@ -131,11 +130,11 @@ class Survey:
     def _examine(self, position: int) -> None:
         evidence, values = self._evidence, self._values(position)
         outputs = self._recipe.outputs(values)
-        absent = None if outputs else "it has no outputs to show for an earlier run"
+        absent = None if outputs else absence(self._step)
         for at, path in enumerate(outputs):
             if not evidence.exists(path):
                 self._gone[path] = (self._step.name, position)
-                absent = absent or f'"{self._step.outputs[at]}" did not exist'
+                absent = absent or absence(self._step, at)
         if outputs:
             own = [outputs[at] for at in self._own]
             notes = [evidence.fingerprint(path) for path in own]
@@ -214,6 +213,12 @@ class Survey:
     def _name(self, path: str, template: str) -> str:
         is_gathered = not {*self._step.each, "ROTA_INDEX"}.issuperset(text.names(template))
         return text.escape(path) if is_gathered and len(self.changed) < _MAX_REASONS else template
+
+
+def absence(step: StepSpec, output: int = 0) -> str:
+    if not step.outputs:
+        return "it has no outputs to show for an earlier run"
+    return f'"{step.outputs[output]}" did not exist'
 
 
 def _what_differs(digest: Digest, noted: str) -> str:
