@@ -5,13 +5,13 @@ import signal
 from rota.hooks import Attempt, Task
 
 TRY_LATER = 75  # EX_TEMPFAIL in sysexits.h.
-MISTAKES = (64, 126, 127)  # Bad usage; not executable; no such command.
+MISTAKES = (64, 126, 127)  # Bad usage; and a shell's two ways of failing to start a command.
 MOST_RETRIES = 5
 FIRST_DELAY_S = 1
 
 
 def after_attempt(task: Task, attempt: Attempt) -> None:
-    if attempt.exit_code in MISTAKES:
+    if attempt.outcome == "launch_error" or attempt.exit_code in MISTAKES:
         task.give_up()
     elif attempt.exit_code == TRY_LATER and task.failures < MOST_RETRIES:
         task.retry(delay=FIRST_DELAY_S * 4**task.failures)

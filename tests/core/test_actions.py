@@ -139,3 +139,9 @@ def test_a_step_that_a_submit_hook_broke_on_cannot_be_released_past_it(sim):
     sim.apply(events.StepVetted(1, 0, step(cpus=2), None))
     sim.release(1)
     assert sim.allocation(TASK).request.cpus == 2
+
+
+def test_zero_lifts_a_limit(sim):
+    sim.sweep(3, mem_mib=100, time_s=5)
+    sim.edit(1, mem_mib=0)
+    assert (sim.request("1/work:2").mem_mib, sim.request("1/work:2").time_s) == (None, 5)

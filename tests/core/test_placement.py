@@ -1,6 +1,9 @@
+from math import inf
+
 import pytest
 
 from rota.core import allocations, events
+from rota.core.policy.matching import STEPS_PER_TURN
 from rota.core.policy.placement import Placement
 from rota.model.config import Gpu, ProviderConfig
 from rota.model.records import Detected
@@ -195,3 +198,26 @@ def test_a_lead_keeps_to_max_parallel(sim):
     for _ in range(20):
         assert sum(task.startswith("1/") for task in sim.running()) == 1
         sim.finish(sim.running()[0], after_s=0.001)
+
+
+RUNAWAY = 'regexp("(a|aa)+$", "' + "a" * 60 + 'b")'
+
+
+def test_runaway_expressions_take_turns_and_are_never_tried_again(simulate):
+    sim = two_machines(simulate)
+    matcher = sim.core.state.matcher
+    sim.submit(*(step(f"s{n}", requires=f"time() > {n} && {RUNAWAY}") for n in range(4)))
+    assert matcher.spent < 3 * STEPS_PER_TURN, "one machine's try at one of them"
+    sim.submit(step())
+    assert sim.running() == ["2/work:0"]
+    while sim.core.next_wake() < inf:
+        sim.advance(1)
+    assert 4 * STEPS_PER_TURN < matcher.spent < 9 * STEPS_PER_TURN
+
+
+@pytest.mark.parametrize(
+    ("requires", "hopeless"), [("time() > 0 && Nope", True), ("time() < 0 && Cpus > 0", False)]
+)
+def test_the_clock_gives_hope_only_to_clauses_that_read_it(sim, requires, hopeless):
+    work = sim.job(sim.submit(step(requires=requires))).steps[0]
+    assert sim.core.state.could_run(work)(work.lanes[0].profile) is not hopeless

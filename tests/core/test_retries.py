@@ -75,6 +75,31 @@ def test_memory_grows_even_if_the_failure_is_heard_of_before_any_runner_is_up(si
     assert core.state.jobs[1].steps[0].lane_of(0).profile.request.mem_mib == 2000
 
 
+def test_memory_grows_no_further_than_a_start_expression_allows(simulate):
+    sim = simulate(local=ProviderConfig(cpus=1, start="RequestMemory <= 150"))
+    sim.submit(step(mem_mib=100, retries=Retries(attempts=2)))
+    sim.finish(TASK, Outcome.OUT_OF_MEMORY)
+    assert sim.allocation(TASK).request.mem_mib == 150
+    sim.finish(TASK, Outcome.OUT_OF_MEMORY)
+    assert "no provider can give more" in sim.history(TASK)[-1]
+
+
+def test_retries_end_once_their_delay_outgrows_their_window(sim):
+    sim.submit(step(retries=Retries(attempts=2, window_s=25, delay_s=20, backoff="exponential")))
+    sim.fail(TASK)
+    sim.advance(20)
+    sim.fail(TASK, after_s=30)
+    assert sim.phase(TASK) == "failed"
+
+
+def test_a_sweep_with_no_success_waits_for_its_retries_before_it_starts_more(sim):
+    sim.sweep(300, retries=Retries(attempts=2, delay_s=100), job={"max_fails": 3})
+    while sim.core.state.jobs:
+        sim.finish_all(lambda _: Outcome.EXIT)
+        sim.advance(100)
+    assert len(set(sim.starts)) <= 8
+
+
 def test_time_grows_by_the_stated_factor_up_to_the_providers_limit(simulate):
     sim = simulate(local=ProviderConfig(cpus=1, max_time_s=60))
     sim.submit(step(time_s=10, retries=Retries(attempts=2, grow=3)))
@@ -145,10 +170,20 @@ def pair(simulate):
     return simulate(bad=ProviderConfig(cpus=1), good=ProviderConfig(cpus=1))
 
 
-def test_a_retry_prefers_another_machine_if_asked(pair):
-    pair.submit(step(retries=Retries(attempts=1, elsewhere=True)))
+@pytest.mark.parametrize(("elsewhere", "machine"), [(True, "good"), (False, "bad")])
+def test_a_retry_prefers_another_machine_unless_told_not_to(pair, elsewhere, machine):
+    pair.submit(step(retries=Retries(attempts=1, elsewhere=elsewhere)))
     pair.fail(TASK)
-    assert pair.running("good") == [TASK]
+    assert pair.running(machine) == [TASK]
+
+
+def test_a_machine_is_benched_when_sweeps_without_retries_fail_only_there(pair):
+    for _ in range(3):
+        pair.sweep(6)
+        while pair.running("bad"):
+            pair.fail(pair.running("bad")[0])
+        pair.finish_all()
+    assert pair.core.state.machines["bad"].benched(pair.now)
 
 
 def test_a_machine_that_keeps_failing_a_job_becomes_unwanted_for_it_alone(pair):

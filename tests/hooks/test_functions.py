@@ -127,7 +127,9 @@ def test_a_refusal_ends_the_chain_and_passes_a_broad_except(site):
         """,
         "def on_submit(step): step.warn('third')",
     )
-    assert site.ask(submit()) == Answer(refusal="2 CPUs is too many.", warnings=["first"])
+    assert site.ask(submit()) == Answer(
+        refusal="2 CPUs is too many. (hook2.py)", warnings=["first"]
+    )
 
 
 def test_hooks_before_an_attempt_build_on_each_other(site):

@@ -86,7 +86,7 @@ def test_every_key_reaches_the_job(folder):
             requires: Memory > 1
             rank: Cpus
             attributes: {Group: vision, Size: 3, Id: "3", Fast: true, Tags: [a, 1.5]}
-            retries: {attempts: 3, interval: 1h, delay: 2h, delay_function: exponential,
+            retries: {attempts: 3, interval: 9h, delay: 2h, delay_function: exponential,
                       final_exit_codes: [2, 3], elsewhere: yes, grow: 1.5}
             checkpoint: {before: 30s, exit_code: 3, max: 5}
             grace: 0
@@ -117,7 +117,7 @@ def test_every_key_reaches_the_job(folder):
     )
     assert step.retries == Retries(
         attempts=3,
-        window_s=3600,
+        window_s=32400,
         delay_s=7200,
         max_delay_s=7200,
         backoff="exponential",
@@ -164,6 +164,7 @@ def test_a_step_without_gpus_drops_the_defaults_kind(folder):
         ("requires: !HasGPU", "quotes"),
         ("retries: {atempts: 1}", 'Did you mean "attempts"?'),
         ("retries: {window: 1h, interval: 2h}", "twice"),
+        ("retries: {attempts: 1, window: 1m, delay: 1m}", "would never end"),
         ("checkpoint: {signal: KILL}", "a signal that a task can catch"),
         ("attributes: {a b: 1}", "cannot be an attribute's name"),
         ("resources: {gpus: 1}", "a setting of its own"),
@@ -204,7 +205,7 @@ def test_a_bad_step_is_refused_with_its_line(folder, line, said):
         ("steps:\n  a: {run: x, after: b}\n  b: {run: x, after: a}", "job.yaml:2: steps wait"),
         ("steps: {a: {run: x}}\nrules: r.yaml", 'job.yaml:2: "r.yaml" does not exist'),
         ("steps: {a: {run: x}}\nmem: 1G", 'job.yaml:2: "mem" is a key of a step'),
-        ("steps: {a: {run: x}}\nname: last", 'job.yaml:2: "last" always means'),
+        ("steps: {a: {run: x}}\nname: last", 'job.yaml:2: a job called "last"'),
         ("steps: {a: {run: [x, $HOME]}}", 'job.yaml:1: "$HOME" is not a parameter'),
     ],
 )

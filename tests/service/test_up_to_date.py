@@ -20,6 +20,10 @@ steps:
     inputs: [work/$s]
     outputs: [all]
 """
+HOOK = """
+def on_submit(step):
+    step.env["SITE"] = "here"
+"""
 
 
 def rerun(rota, *args):
@@ -88,3 +92,11 @@ def test_a_job_without_outputs_leaves_nothing_in_its_folder(rota):
     rota.write("job.yaml", "steps: {a: {run: 'true'}, b: {after: a, run: 'true'}}")
     rota("run", "job.yaml")
     assert os.listdir(rota.work) == ["job.yaml"]
+
+
+def test_what_a_hook_adds_to_a_step_does_not_keep_it_stale(rota):
+    (rota.home / "site.py").write_text(HOOK)
+    rota.configure('[server]\nhooks = ["site.py"]\n')
+    rota.write("job.yaml", "steps: {one: {run: 'echo $SITE >> ran; touch out', outputs: [out]}}")
+    assert rerun(rota) == ["here"]
+    assert rerun(rota) == []

@@ -84,6 +84,8 @@ def test_it_sets_usage_against_the_request(rota):
             "requirements",
             "`Speed >= 10` fails on 2 of 2 machines; the nearest on offer is Speed = 5, on night.",
         ),
+        (["--requires", "foo(Speed)"], "requirements", "there is no function foo"),
+        (["--requires", "Speed > 4 && Cpus > 1"], "requirements", "No machine meets all of them"),
         (["--requires", "Sped > 1"], "requirements", 'attribute Sped. Did you mean "Speed"?'),
         (
             ["--provider", "night", "--mem", "2G"],
@@ -104,3 +106,19 @@ def test_work_that_waits_for_the_clock_is_not_called_hopeless(rota):
     rota.configure('[providers.local]\nstart = "time() < 0"\n')
     assert "provider" not in rota("submit", "--", "true").stderr
     assert "No provider takes it now" in why(rota, "last", "start")
+
+
+def test_it_quotes_stderr_from_the_users_own_file_too(rota):
+    rota("run", "-e", "my errors.txt", "--wrap", "echo oh no >&2; exit 1", expect=1)
+    assert "my errors.txt\n  | oh no" in why(rota, "last", "exit")
+
+
+def test_it_says_how_many_failures_it_leaves_out(rota):
+    rota("run", "--array", "1-5", "--wrap", 'exit "$ROTA_INDEX"', expect=1)
+    assert "And 2 more failed tasks: rota tasks 1 --state failed" in why(rota, 1, "exit")
+
+
+def test_run_says_why_a_lone_task_may_wait_for_ever(rota):
+    run = rota.popen("run", "--hold", "--", "true")
+    assert "has not started" in run.stderr.readline()
+    assert "rota release" in run.stderr.readline()

@@ -15,7 +15,7 @@ from rota.classad.limits import DEFAULT_BUDGET
 from rota.classad.operators import COMPARISONS
 from rota.classad.runtime import IMPLICIT, Run
 from rota.classad.syntax import Node
-from rota.classad.values import Special, Value, lower, truth
+from rota.classad.values import ERROR, Special, Value, lower, truth
 
 _COMPARED_CHARACTERS = 80
 
@@ -36,6 +36,10 @@ class Clause:
     missing: tuple[str, ...]
     """The attributes that it reads and no ad defines, as they were spelled."""
     nearest: Nearest | None
+    used_clock: bool = False
+    """Whether it read the clock where it failed, so that it may come true later."""
+    fault: str | None = None
+    """Why it is neither true, false nor undefined on some target."""
 
 
 def explain(expr: Expression, my: Ad, targets: Mapping[str, Ad], *, now: float) -> list[Clause]:
@@ -77,14 +81,17 @@ class _Judge:
 
     def clause(self, expr: Expression) -> Clause:
         unresolved: dict[str, str] = {}
-        failing = []
+        failing, used_clock, fault = [], False, None
         for name in self._targets:
-            if truth(self._value(expr, name)) is not True:
+            if truth(value := self._value(expr, name)) is not True:
                 failing.append(name)
+                used_clock |= self._runs[name].used_clock
+                fault = fault or _fault(expr, value, self._runs[name])
             unresolved |= self._runs[name].unresolved
         ads = (self._my, *self._targets.values())
         missing = (name for name in unresolved.values() if not any(name in ad for ad in ads))
-        return Clause(str(expr), tuple(failing), tuple(missing), self._nearest(expr.tree, failing))
+        nearest = self._nearest(expr.tree, failing)
+        return Clause(str(expr), tuple(failing), tuple(missing), nearest, used_clock, fault)
 
     def _value(self, expr: Expression, target: str) -> Value:
         run = self._runs[target] = self._runs[target].continued()
@@ -116,6 +123,15 @@ class _Judge:
                 if distance is not None and (best is None or distance < best[0]):
                     best = distance, value, target
         return None if best is None else Nearest(name, format_value(best[1]), best[2])
+
+
+def _fault(expr: Expression, value: Value, run: Run) -> str | None:
+    if run.exhausted:
+        return "it takes too long to evaluate"
+    if value is ERROR:
+        unknown = expr.unknown_functions
+        return f"there is no function {unknown[0]}" if unknown else "its types do not go together"
+    return "it is neither true nor false" if truth(value) is ERROR else None
 
 
 def _distance(offered: Value, wanted: Value) -> float | None:

@@ -18,6 +18,10 @@ class Match:
     """The job's liking for the machine. More is better."""
     used_clock: bool
     """Whether the clock was read, so that the same ads may match differently later."""
+    cost: int
+    """In steps, of which a few million take a second."""
+    exhausted: bool
+    """Whether either side's `Requirements` ran into a limit."""
 
     @property
     def matched(self) -> bool:
@@ -41,23 +45,22 @@ def match(
     job: Ad, machine: Ad, *, now: float, seed: int = 0, budget: int = DEFAULT_BUDGET
 ) -> Match:
     """Each ad's `Requirements` and the job's `Rank`, each with a budget of its own."""
-    used_clock = False
+    runs: list[Run] = []
 
     def attribute(key: str, my: Ad, target: Ad, default: Value) -> Value:
-        nonlocal used_clock
         if key not in my.attributes:
             return default
-        run = Run(now, seed, budget)
-        value = evaluate_in(run, my.attributes[key][1], my, target)
-        used_clock |= run.used_clock
-        return value
+        runs.append(Run(now, seed, budget))
+        return evaluate_in(runs[-1], my.attributes[key][1], my, target)
 
     job_accepts = truth(attribute("requirements", job, machine, True)) is True
     machine_accepts = truth(attribute("requirements", machine, job, True)) is True
+    exhausted = any(run.exhausted for run in runs)
     rank = attribute("rank", job, machine, 0)
     # NaN would make any order of machines inconsistent.
     score = float(rank) if isinstance(rank, int | float) and not math.isnan(rank) else 0.0
-    return Match(job_accepts, machine_accepts, score, used_clock)
+    used_clock, cost = any(run.used_clock for run in runs), sum(run.cost(budget) for run in runs)
+    return Match(job_accepts, machine_accepts, score, used_clock, cost, exhausted)
 
 
 def evaluate_in(run: Run, expr: Expression, my: Ad | None, target: Ad | None) -> Value:
@@ -68,6 +71,7 @@ def evaluate_in(run: Run, expr: Expression, my: Ad | None, target: Ad | None) ->
     try:
         return _settle(scope.evaluate(expr), MAX_NESTING)
     except (LimitError, RecursionError):  # The caller may have used much of the stack already.
+        run.exhausted = True
         return ERROR
     finally:
         scope.other = None  # Without the cycle, both scopes are freed at once.

@@ -7,6 +7,7 @@ from rota.classad import functions, syntax
 from rota.classad.compiler import compile_code
 from rota.classad.parser import parse_expression
 from rota.classad.printer import CANONICAL
+from rota.classad.registry import BUILTINS
 from rota.classad.runtime import Term
 from rota.classad.syntax import Node
 from rota.classad.values import lower
@@ -42,6 +43,12 @@ class Expression(Term):
         """Whether its own text may read the clock. `Match.used_clock` also follows references."""
         calls = (node for node in syntax.walk(self.tree) if isinstance(node, syntax.Call))
         return "currenttime" in self.references or any(map(functions.may_read_clock, calls))
+
+    @property
+    def unknown_functions(self) -> list[str]:
+        """Those that it calls and that do not exist. Such a call is an error when evaluated."""
+        names = (node.name for node in syntax.walk(self.tree) if isinstance(node, syntax.Call))
+        return [name for name in names if lower(name) not in BUILTINS.keys() | {"ifthenelse"}]
 
     def __str__(self) -> str:
         if self._canonical is None:

@@ -3,7 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from rota.classad.limits import CHARACTERS_PER_STEP, MAX_FRAMES, PATTERN_SECONDS, LimitError
+from rota.classad.limits import (
+    CHARACTERS_PER_STEP,
+    DEFAULT_BUDGET,
+    MAX_FRAMES,
+    PATTERN_SECONDS,
+    LimitError,
+)
 from rota.classad.syntax import Literal, Node, walk
 from rota.classad.values import ERROR, UNDEFINED, Scalar, lower
 
@@ -39,6 +45,7 @@ class Run:
         "_now",
         "_random",
         "_seed",
+        "exhausted",
         "frames",
         "pattern_seconds",
         "steps",
@@ -54,6 +61,7 @@ class Run:
         self.frames = MAX_FRAMES
         self.pattern_seconds = PATTERN_SECONDS
         self.used_clock = False
+        self.exhausted = False
         self.unresolved: dict[str, str] = {}
 
     def continued(self) -> "Run":
@@ -61,6 +69,11 @@ class Run:
         run = Run(self._now, self._seed, self.steps)
         run.pattern_seconds = self.pattern_seconds
         return run
+
+    def cost(self, budget: int) -> int:
+        """The steps spent of `budget`. All the time for patterns counts as a default budget."""
+        patterns = (1 - self.pattern_seconds / PATTERN_SECONDS) * DEFAULT_BUDGET
+        return budget - self.steps + int(patterns)
 
     def now(self) -> int:
         self.used_clock = True

@@ -43,7 +43,8 @@ def act(verb: Verb, action: Action, everything: bool, as_json: bool) -> None:
     if as_json:
         print_json(affected)
     elif not changed:
-        note(f"Nothing to {verb}: {otherwise}.")
+        if not any(job.warnings for job in affected):
+            note(f"Nothing to {verb}: {otherwise}.")
     elif len(changed) > _JOBS_LISTED:
         tasks = sum(job.tasks for job in changed)
         print(f"{done} {plural(tasks, 'task')} of {plural(len(changed), 'job')}.")

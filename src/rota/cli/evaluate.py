@@ -6,7 +6,7 @@ import time
 import click
 
 from rota import classad
-from rota.cli.output import harmless, json_option, print_json
+from rota.cli.output import harmless, json_option, print_json, warn
 from rota.formats.files import label, read_text
 from rota.model.errors import InputError, Origin
 
@@ -37,6 +37,8 @@ def evaluate(expression: str, my: str | None, target: str | None, as_json: bool)
         parsed = classad.parse(expression)
     except classad.ClassAdSyntaxError as error:
         raise InputError(error.cause, error.mend, Origin(f"EXPR, column {error.column}")) from None
+    for name in parsed.unknown_functions:
+        warn(f"there is no function {name}, so calling it gives error.")
     ads = _read_ad(my, "--my"), _read_ad(target, "--target")
     now, seed = time.time(), int.from_bytes(os.urandom(4))
     if as_json:

@@ -17,11 +17,13 @@ from rota.client.api import Client
 from rota.client.logs import LogReader
 from rota.client.prepare import Prepared
 from rota.model.requests import Action, Selection, Verb
-from rota.model.states import TaskState
+from rota.model.states import Outcome, TaskState
 from rota.model.views import Progress
 
 _QUICKEST_POLL_S, _SLOWEST_POLL_S = 0.05, 0.5
 _EXPLAIN_AFTER_S = 2
+_NO_NEWS = frozenset({"starting", "running", "succeeded", "cancelled", *Outcome})
+_ORDINARY_WAITS = frozenset({"resources", "reservation", "limit", "dependency", "retry_delay"})
 
 
 @click.command(
@@ -117,9 +119,9 @@ class _LoneTask:
             (LogReader(client, job.ids[0], "stdout", first=1, read_files=False), sys.stdout),
             (LogReader(client, job.ids[0], "stderr", first=1, read_files=False), sys.stderr),
         ]
-        self._explain_at: float | None = None
-        if is_terminal(sys.stderr):
-            self._explain_at = time.monotonic() + _EXPLAIN_AFTER_S
+        self._explain_at = time.monotonic() + _EXPLAIN_AFTER_S
+        # In a pipe, stderr is the task's own, unless the wait is one that may never end.
+        self._told = set(_NO_NEWS if is_terminal(sys.stderr) else _NO_NEWS | _ORDINARY_WAITS)
 
     def follow(self) -> Progress:
         wait_s = _QUICKEST_POLL_S
@@ -135,10 +137,15 @@ class _LoneTask:
             self._explain_a_wait(progress)
 
     def _explain_a_wait(self, progress: Progress) -> None:
-        """Once, and only before the task starts: silence would look like a slow command."""
-        if progress.counts.get(TaskState.RUNNING) or progress.jobs[0].started is not None:
-            self._explain_at = None
-        if self._explain_at is not None and time.monotonic() > self._explain_at:
-            self._explain_at = None
-            note(f"{wording.title(progress.jobs[0])} has not started.")
-            note(wording.causes(self._client.why(self._job.ids[0])))
+        """Once for each reason: silence would look like a slow command."""
+        now = time.monotonic()
+        if progress.counts.get(TaskState.RUNNING):
+            self._explain_at = now + _EXPLAIN_AFTER_S
+        elif now > self._explain_at:
+            self._explain_at = now + _EXPLAIN_AFTER_S
+            answer = self._client.why(self._job.ids[0])
+            if answer.reason not in self._told:
+                self._told.add(answer.reason)
+                job = progress.jobs[0]
+                note(f"{wording.title(job)} {'is waiting' if job.started else 'has not started'}.")
+                note(wording.causes(answer))

@@ -10,8 +10,8 @@ from rota.cli import wording
 from rota.cli.output import COLOURS, harmless, note, paint
 from rota.client.api import Client
 from rota.model.requests import Selection
-from rota.model.states import JobState, Outcome, TaskState
-from rota.model.units import format_duration, format_size, plural
+from rota.model.states import JobState, TaskState
+from rota.model.units import plural
 from rota.model.views import JobView, Progress, TaskView
 
 _JOBS_LISTED = 10
@@ -45,7 +45,7 @@ def summarise(client: Client, selection: Selection, progress: Progress) -> None:
             [
                 (f"rota logs --stderr {shlex.quote(failure.id)}", "the first failure in full"),
                 (f"rota tasks {failure.job} --state failed", "every failure"),
-                _retry(failure),
+                _retry(client, failure),
             ]
         )
 
@@ -61,7 +61,7 @@ def summarise_lone_task(client: Client, progress: Progress) -> None:
         tries = f" after {plural(last.number, 'attempt')}" if last.number > 1 else ""
         cause = harmless(last.message or wording.outcome(last) or "")
         print(f"{_verdict(job)}{tries}. {cause}", file=sys.stderr)
-        _print_next([(f"rota why {job.id}", "more about it"), _retry(task)])
+        _print_next([(f"rota why {job.id}", "more about it"), _retry(client, task)])
     elif task.state is TaskState.CANCELLED:
         print(f"{_verdict(job)}.", file=sys.stderr)
     else:
@@ -82,14 +82,9 @@ def _print_ending(job: JobView) -> None:
     print(f"{_verdict(job)}{when}: {tasks}.", file=sys.stderr)
 
 
-def _retry(failure: TaskView) -> tuple[str, str]:
-    if failure.reason == Outcome.OUT_OF_MEMORY and failure.mem_mib:
-        peaks = (attempt.max_mem_mib or 0 for attempt in failure.attempts)
-        more = format_size(2 * max([failure.mem_mib, *peaks]))
-        return f"rota retry {failure.job} --mem {more}", "try again with more memory"
-    if failure.reason == Outcome.TIMEOUT and failure.time_s:
-        more = format_duration(2 * failure.time_s)
-        return f"rota retry {failure.job} --time {more}", "try again with more time"
+def _retry(client: Client, failure: TaskView) -> tuple[str, str]:
+    if more := client.why(failure.id).retry_options:
+        return f"rota retry {failure.job} {more}", "try again with more"
     return f"rota retry {failure.job}", "run again what failed"
 
 

@@ -59,7 +59,12 @@ class Client:
         return self._get(views.Detail, "/v1/detail", [("id", reference)])
 
     def why(self, reference: str) -> views.WhyView:
-        return self._get(views.WhyView, "/v1/why", [("id", reference)])
+        answer = self._get(views.WhyView, "/v1/why", [("id", reference)])
+        if answer.stderr_files:
+            from rota.client.logs import quote_own_files
+
+            answer.message = quote_own_files(answer.message, answer.stderr_files)
+        return answer
 
     def log(self, task: str, stream: Stream, attempt: int | None = None) -> views.LogView:
         query = [("id", task), ("stream", stream), ("attempt", attempt)]

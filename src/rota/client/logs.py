@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 
 from rota.client.api import Client, Stream
+from rota.model.tail import TAIL_BYTES, last_lines
 from rota.model.views import LogView
 
 _CHUNK = 2**20
@@ -74,3 +76,17 @@ class LogReader:
             while data := file.read(_CHUNK):
                 self._offset += len(data)
                 yield data
+
+
+def quote_own_files(message: str, paths: list[str]) -> str:
+    """Below each line that ends with one of the paths, add that file's last lines."""
+    lines = []
+    for line in message.split("\n"):
+        lines.append(line)
+        path = next((path for path in paths if line.endswith(f" {path}")), None)
+        if path and os.path.isfile(path):
+            with suppress(OSError), open(path, "rb") as file:
+                file.seek(max(0, os.fstat(file.fileno()).st_size - TAIL_BYTES))
+                margin = line[: len(line) - len(line.lstrip())]
+                lines += (margin + quoted for quoted in last_lines(file.read(TAIL_BYTES)))
+    return "\n".join(lines)

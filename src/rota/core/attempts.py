@@ -2,13 +2,15 @@
 
 from heapq import heappop
 
+from msgspec.structs import replace
+
 from rota.core import dependencies, jobs, standing
 from rota.core.effects import Review
 from rota.core.events import Reviewed
 from rota.core.job import Step
 from rota.core.policy import retry
 from rota.core.policy.retry import Again, Cost, GiveUp
-from rota.core.policy.sizing import ENOUGH_RUNS, ceiling
+from rota.core.policy.sizing import ENOUGH_RUNS
 from rota.core.profiles import changed, describe_change
 from rota.core.state import State
 from rota.model.hooks import Answer
@@ -69,8 +71,8 @@ def conclude(
         _learn(state, step, attempt)
         return
     task, profile = state.task(step, position), step.lane_of(position).profile
-    most = ceiling(state.matcher, step, profile, state.now)
-    decision = retry.decide(task, attempt, profile, step.spec.checkpoint, answer.retry, most)
+    could_run = state.could_run(step)
+    decision = retry.decide(task, attempt, profile, step.spec.checkpoint, answer.retry, could_run)
     if isinstance(decision, Again) and decision.cost is Cost.RETRY and step.job.halted:
         decision = GiveUp("the job has had too many failures")
     if isinstance(decision, GiveUp):
@@ -87,6 +89,8 @@ def conclude(
         earlier = task.amendment
         task.amendment = earlier.then(answer.amendment) if earlier else answer.amendment
     later = changed(decision.profile, answer.changes) if answer.changes else decision.profile
+    if len(state.machines) == 1:
+        later = replace(later, avoid=())  # There is nowhere else, so it can stay in its lane.
     delay_s = decision.delay_s if answer.delay_s is None else answer.delay_s
     when = f", in {format_duration(delay_s)}" if delay_s else ""
     notes = filter(None, (decision.note + when, describe_change(profile, later)))

@@ -74,7 +74,7 @@ def _profile(state: State, batch: Batch, parts: list[Part]) -> Profile | None:
     for lane, positions in parts:
         profiles[lane.profile] = profiles.get(lane.profile, 0) + len(positions)
     profile = _together(tuple(profiles.items()), batch.spec.time_s)
-    if profile is None or state.matcher.matches(parts[0].lane.step, profile, state.now).hopeless:
+    if profile is None or not state.could_run(parts[0].lane.step)(profile):
         return None
     return profile
 

@@ -6,9 +6,9 @@ from rota.core import dependencies
 from rota.core.effects import JobEnded
 from rota.core.events import StepVetted, Submit
 from rota.core.job import Job, Step
-from rota.core.policy.sizing import ceiling, sized
+from rota.core.policy.sizing import sized
+from rota.core.profiles import first_profile
 from rota.core.state import State
-from rota.model.job import JobSpec, StepSpec
 from rota.model.ranges import RangeSet
 from rota.model.records import JobRecord, Phase, Profile, StepRecord, Usage
 from rota.model.states import JobState, When
@@ -35,7 +35,7 @@ def build(state: State, event: Submit, now: float) -> Job:
             job=record.id,
             step=at,
             name=step.name,
-            profiles=[_first_profile(spec, step)],
+            profiles=[first_profile(spec, step)],
             max_parallel=step.max_parallel,
             usage=Usage(),
             hook_error=event.hook_errors.get(at),
@@ -43,13 +43,6 @@ def build(state: State, event: Submit, now: float) -> Job:
         for at, step in enumerate(spec.steps)
     ]
     return Job(record, spec, steps)
-
-
-def _first_profile(job: JobSpec, step: StepSpec) -> Profile:
-    priority = job.priority if step.priority is None else step.priority
-    return Profile(
-        request=step.request, priority=priority, retries=step.retries, auto=tuple(step.auto)
-    )
 
 
 def submit(state: State, event: Submit) -> int:
@@ -87,7 +80,7 @@ def vetted(state: State, event: StepVetted) -> None:
         step.spec = job.spec.steps[step.index] = event.spec
         step.record.max_parallel = event.spec.max_parallel
         state.reprofile(
-            step, step.space.everything(), lambda _: _first_profile(job.spec, event.spec)
+            step, step.space.everything(), lambda _: first_profile(job.spec, event.spec)
         )
         state.ledger.specs[job] = None
 
@@ -96,7 +89,7 @@ def size_step(state: State, step: Step, usage: Usage) -> None:
     """Size the step's `auto` tasks that have yet to be assigned."""
 
     def size(profile: Profile) -> Profile:
-        return sized(profile, usage, ceiling(state.matcher, step, profile, state.now))
+        return sized(profile, usage, state.could_run(step))
 
     if any(lane.positions and size(lane.profile) != lane.profile for lane in step.lanes):
         unassigned = (Phase.WAITING, Phase.QUEUED, Phase.HELD)

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rota.model.job import Request, Retries
+from rota.model.job import JobSpec, Request, Retries, StepSpec
 from rota.model.records import Profile
 from rota.model.requests import Changes
 from rota.model.units import format_duration, format_size
@@ -26,12 +26,36 @@ _SHOWN: dict[str, tuple[str, Callable[[Any], str]]] = {
 _AUTO_FIELDS = {"mem": "mem_mib", "time": "time_s"}
 
 
+def first_profile(job: JobSpec, step: StepSpec) -> Profile:
+    priority = job.priority if step.priority is None else step.priority
+    return Profile(
+        request=step.request, priority=priority, retries=step.retries, auto=tuple(step.auto)
+    )
+
+
+def withheld(wanted: Profile, granted: Profile, changes: Changes) -> str | None:
+    """Which of the stated changes a hook took back. Giving more than was asked is no refusal."""
+    for name in Changes.__struct_fields__:
+        if getattr(changes, name) is not None:
+            asked, got = (_value(profile, name) for profile in (wanted, granted))
+            numbers = isinstance(asked, int | float) and isinstance(got, int | float)
+            if got < asked if numbers else got != asked:
+                return f"a hook would change it back: {describe_change(wanted, granted)}."
+    return None
+
+
+def _value(profile: Profile, name: str) -> Any:
+    others = {"priority": profile.priority, "retries": _retries(profile)}
+    return getattr(profile.request, name, others.get(name))
+
+
 def changed(profile: Profile, changes: Changes) -> Profile:
     stated = {
         name: value
         for name in Request.__struct_fields__
         if (value := getattr(changes, name, None)) is not None
     }
+    stated |= {name: None for name in ("mem_mib", "disk_mib", "time_s") if stated.get(name) == 0}
     request = replace(profile.request, **stated)
     if changes.gpus == 0:
         request = replace(request, gpu_mem_mib=None, gpu_type=None)

@@ -2,7 +2,12 @@
 
 from rota.core.job import Job, Step
 from rota.core.machine import Machine
-from rota.core.policy.health import BENCHED_AFTER, MAY_BE_THE_MACHINE, UNWANTED_AFTER
+from rota.core.policy.health import (
+    BENCHED_AFTER,
+    MAY_BE_THE_MACHINE,
+    UNWANTED_AFTER,
+    unwanted_machines,
+)
 from rota.core.state import State
 from rota.model.records import AttemptRecord
 from rota.model.states import Outcome
@@ -26,7 +31,9 @@ def note(state: State, step: Step, attempt: AttemptRecord) -> None:
             machine.record.strikes.clear()
             state.ledger.machines[machine.name] = machine.record
         troubled = step.tasks.get(attempt.position)
-        for name in troubled.failed_on if troubled else ():
+        for name in sorted(
+            unwanted_machines(job.record).union(troubled.failed_on if troubled else ())
+        ):
             if name != machine.name and name in state.machines:
                 _strike(state, state.machines[name], job)
 

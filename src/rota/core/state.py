@@ -77,6 +77,10 @@ class State:
                 self.unsettle(step.batches_of(part))
         self.queue.update(step)
 
+    def could_run(self, step: Step) -> Callable[[Profile], bool]:
+        """Tells whether some provider could ever run a task of the step with a given profile."""
+        return lambda profile: not self.matcher.matches(step, profile, self.now).hopeless
+
     def task(self, step: Step, position: int) -> TaskRecord:
         """The task's own record, to be changed."""
         if position not in step.tasks:

@@ -49,7 +49,10 @@ class HookHost:
         async with self._places[point_of(question)]:
             for source in self._points:
                 call = Call(source, chain.amended(question, answer), answer.retry)
-                answer = chain.merged(answer, await self._ask_one(call, point_of(question)))
+                its = await self._ask_one(call, point_of(question))
+                if its.refusal:
+                    its = replace(its, refusal=f"{its.refusal} ({os.path.basename(source.name)})")
+                answer = chain.merged(answer, its)
                 # One notifier's trouble is no reason to silence the next.
                 if (answer.error or answer.refusal) and not isinstance(question, EndQuestion):
                     break

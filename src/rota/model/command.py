@@ -124,15 +124,11 @@ class Recipe:
         self._scripts = [(t, _expander(parameters, step, t)) for t in scripts]
         self._outputs = [_filler(template) for template in step.outputs]
 
-        folder = text.escape(job.dir)
-        paths = (step.dir or ".", step.stdin, step.conda, step.venv, step.container)
-        setting = [*(relative(folder, path) if path else "" for path in paths), *step.modules]
-        env = sorted(item for item in step.env.items() if not item[0].startswith("ROTA_"))
-        if any("ROTA_INDEX" in template for template in chain(step.argv, setting, *env)):
-            self._names.append("ROTA_INDEX")
-        self._env = _hash(chain(*env)) + _hash(self._names)
-        self._command = _hash(map(_spelling, step.argv))
-        self._setting = _hash(map(_spelling, setting))
+        self.signature = step.recipe or _signature(job, step)
+        """Digests of the step's env, command and setting, and whether it uses `ROTA_INDEX`."""
+        env, self._command, self._setting, uses_index = self.signature
+        self._names += ["ROTA_INDEX"] * uses_index
+        self._env = env + _hash(self._names)
 
     def digest(self, values: Mapping[str, str]) -> Digest:
         parameters = _hash([self._env, *[values[name] for name in self._names]])
@@ -172,6 +168,19 @@ class Recipe:
                 if (name := relative(folder, written)) not in but:
                     found[name] = template
         return found
+
+
+def _signature(job: JobSpec, step: StepSpec) -> tuple[str, str, str, bool]:
+    folder = text.escape(job.dir)
+    paths = (step.dir or ".", step.stdin, step.conda, step.venv, step.container)
+    setting = [*(relative(folder, path) if path else "" for path in paths), *step.modules]
+    env = sorted(item for item in step.env.items() if not item[0].startswith("ROTA_"))
+    return (
+        _hash(chain(*env)),
+        _hash(map(_spelling, step.argv)),
+        _hash(map(_spelling, setting)),
+        any("ROTA_INDEX" in template for template in chain(step.argv, setting, *env)),
+    )
 
 
 def _spelling(template: str) -> str:

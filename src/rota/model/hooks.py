@@ -1,4 +1,4 @@
-"""What the server asks of hooks, and what they answer. `rota.hooks` is the face that authors see."""
+"""What the server asks of hooks, and what they answer. Authors see `rota.hooks` instead."""
 
 from msgspec import Struct
 

@@ -41,6 +41,11 @@ def parse_allocation(text: str) -> int | None:
     return int(found[1]) if found else None
 
 
+def is_id(text: str) -> bool:
+    """Whether it means a job, task or allocation, whatever jobs are called."""
+    return re.fullmatch(rf"{LAST}|a?{_INDEX}|{_INDEX}(_{_INDEX}|[/:].*)", text) is not None
+
+
 def task_id(job: int | None, step: str, index: int) -> str:
     """A plan has no job number yet, and its ids leave that part out."""
     return f"{step}:{index}" if job is None else f"{job}/{step}:{index}"

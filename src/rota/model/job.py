@@ -65,7 +65,7 @@ class Retries(Spec, frozen=True, kw_only=True):
     backoff: Literal["constant", "exponential", "fibonacci"] = "constant"
     max_delay_s: Positive = 3600
     final_exit_codes: tuple[int, ...] = ()
-    elsewhere: bool = False
+    elsewhere: bool = True
     """Prefer a machine where the task has not failed."""
     grow: Annotated[float, Meta(ge=1, le=100)] = 2
     """The factor on memory after `out_of_memory`, and on time after `timeout`."""
@@ -130,6 +130,8 @@ class StepSpec(Spec, frozen=True, kw_only=True):
     options: Options = {}
     scripts: list[str] = []
     """Files named in the command. Like `inputs`, they make a task stale when they change."""
+    recipe: tuple[str, str, str, bool] | None = None
+    """`Recipe.signature` as the client saw it, since hooks may go on to change the command."""
     up_to_date: list[Span] = []
     """The positions of tasks that need not run."""
     stale: dict[str, list[Span]] = {}

@@ -3,6 +3,8 @@
 MAX_TASKS = 50_000_000
 MAX_STEPS = 200_000
 MAX_BATCH_TASKS = 10_000
+MAX_SELECTED_RUNS = 200_000
+"""How many separate runs of tasks a `--where` may pick from one step."""
 MAX_SUBMISSION_BYTES = 256 * 2**20
 MAX_NAME_LENGTH = 128
 MAX_EXPRESSION_LENGTH = 64 * 2**10

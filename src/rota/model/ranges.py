@@ -16,9 +16,14 @@ class RangeSet:
         # Starts and stops alternate, so a number is inside when an odd count of bounds is <= it.
         self._bounds: list[int] = []
         self._size = 0
-        if spans:
-            for start, stop in sorted(spans):
-                self.add(start, stop)
+        bounds = self._bounds
+        for start, stop in sorted(spans) if spans else ():
+            if bounds and start <= bounds[-1]:
+                self._size += max(stop - bounds[-1], 0)
+                bounds[-1] = max(stop, bounds[-1])
+            elif start < stop:
+                self._size += stop - start
+                bounds += (start, stop)
 
     @classmethod
     def of(cls, number: int) -> "RangeSet":
@@ -58,6 +63,11 @@ class RangeSet:
         return self._bounds[0]
 
     @property
+    def runs(self) -> int:
+        """How many separate ranges it has, which is what it costs."""
+        return len(self._bounds) // 2
+
+    @property
     def last(self) -> int:
         return self._bounds[-1] - 1
 
@@ -91,19 +101,25 @@ class RangeSet:
 
     def add(self, start: int, stop: int) -> None:
         if start < stop:
-            self._size += stop - start - self._paint(start, stop, inside=True)
+            self._paint([start, stop], inside=True)
 
     def remove(self, start: int, stop: int) -> None:
         if start < stop:
-            self._size -= self._paint(start, stop, inside=False)
+            self._paint([start, stop], inside=False)
 
-    def _paint(self, start: int, stop: int, inside: bool) -> int:
-        """Put a range inside or outside the set, and count how much of it was inside before."""
-        bounds = self._bounds
-        low, high = bisect_left(bounds, start), bisect_right(bounds, stop)
-        old = [start] * (low % 2) + bounds[low:high] + [stop] * (high % 2)
-        bounds[low:high] = [start] * (low % 2 != inside) + [stop] * (high % 2 != inside)
-        return sum(old[1::2]) - sum(old[::2])
+    def _paint(self, others: list[int], inside: bool) -> None:
+        """Put the ranges with these bounds inside or outside the set, in one splice."""
+        old, edges = self._bounds, iter(others)
+        first = high = bisect_left(old, others[0])
+        new: list[int] = []
+        for start, stop in zip(edges, edges, strict=True):
+            low = bisect_left(old, start, high)
+            new += old[high:low]
+            high = bisect_right(old, stop, low)
+            was = [start] * (low % 2) + old[low:high] + [stop] * (high % 2)
+            self._size += (stop - start) * inside - sum(was[1::2]) + sum(was[::2])
+            new += [start] * (low % 2 != inside) + [stop] * (high % 2 != inside)
+        old[first:high] = new
 
     def _holds(self, other: "RangeSet") -> bool | None:
         """Whether it has all of the other or none of it, where one look-up shows that.
@@ -118,22 +134,19 @@ class RangeSet:
     def __ior__(self, other: "RangeSet") -> "RangeSet":
         if not self._size:
             self._bounds, self._size = other._bounds.copy(), other._size
-            return self
-        for start, stop in other.spans():
-            self.add(start, stop)
+        elif other._size:
+            self._paint(other._bounds, inside=True)
         return self
 
     def __isub__(self, other: "RangeSet") -> "RangeSet":
         if self._bounds == other._bounds:
             self._bounds, self._size = [], 0
-        elif self._size:
-            # From the back, so that each removal moves few bounds.
-            for at in range(len(other._bounds) - 2, -1, -2):
-                self.remove(other._bounds[at], other._bounds[at + 1])
+        elif self._size and other._size:
+            self._paint(other._bounds, inside=False)
         return self
 
     def __or__(self, other: "RangeSet") -> "RangeSet":
-        return RangeSet(chain(self.spans(), other.spans()))
+        return self.copy().__ior__(other)
 
     def __and__(self, other: "RangeSet") -> "RangeSet":
         few, many = (self, other) if self._size <= other._size else (other, self)
@@ -141,7 +154,7 @@ class RangeSet:
             return RangeSet()
         if held:
             return few.copy()
-        if len(many._bounds) < len(few._bounds):
+        if many.runs < few.runs:
             few, many = many, few
         made = RangeSet()
         for span in few.spans():
@@ -155,14 +168,7 @@ class RangeSet:
             return RangeSet()
         if held is False:
             return self.copy()
-        made = RangeSet()
-        for start, stop in self.spans():
-            at = start
-            for gap_start, gap_stop in other.within(start, stop):
-                made.add(at, gap_start)
-                at = gap_stop
-            made.add(at, stop)
-        return made
+        return self.copy().__isub__(self & other if other.runs > self.runs else other)
 
 
 def among_keys(numbers: RangeSet, keys: Collection[int]) -> list[int]:

@@ -24,12 +24,12 @@ class Selection(Spec, frozen=True, kw_only=True):
 
 
 class Changes(Spec, frozen=True, kw_only=True):
-    """What `edit` and `retry` may change. None leaves a value as it is."""
+    """What `edit` and `retry` may change. None leaves a value as it is; 0 lifts a limit."""
 
     cpus: Positive | None = None
-    mem_mib: Positive | None = None
-    disk_mib: Positive | None = None
-    time_s: Positive | None = None
+    mem_mib: Count | None = None
+    disk_mib: Count | None = None
+    time_s: Count | None = None
     gpus: Amount | None = None
     gpu_mem_mib: Positive | None = None
     gpu_type: str | None = None
@@ -40,7 +40,7 @@ class Changes(Spec, frozen=True, kw_only=True):
     retries: Count | None = None
     priority: Priority | None = None
     max_parallel: Count | None = None
-    """Of the job, or of the step if the id names one. 0 lifts the limit."""
+    """Of the job, or of the step if the id names one."""
 
 
 class Verb(StrEnum):

@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate
 from math import prod
 
+from rota.model.errors import InputError
 from rota.model.job import StepSpec, Table
+from rota.model.limits import MAX_SELECTED_RUNS
 from rota.model.ranges import RangeSet, Span
 
 Row = tuple[str, ...]
@@ -118,13 +120,27 @@ class Space:
         return index if 0 <= index < self.size else None
 
     def where(self, name: str, values: Collection[str]) -> RangeSet:
-        """The tasks whose parameter has one of these values; none if they lack the parameter."""
+        """The tasks whose parameter has one of these values; none if they lack the parameter.
+
+        A value that no task has is read as several between commas.
+        """
         rows = [RangeSet.span(0, axis.size) for axis in self.axes]
         for at, axis in enumerate(self.axes):
             if name in axis.names:
-                found = (row for value in values for row in axis.rows_with((name,), (value,)))
-                rows[at] = RangeSet.each(found)
-                return RangeSet(self.select(rows))
+                rows[at] = RangeSet.each(
+                    row
+                    for value in values
+                    for one in ([value] if axis.rows_with((name,), (value,)) else value.split(","))
+                    for row in axis.rows_with((name,), (one,))
+                )
+                outer = self.size // (self.strides[at] * axis.size)
+                if len(rows[at]) < axis.size and outer * rows[at].runs > MAX_SELECTED_RUNS:
+                    raise InputError(
+                        f"the tasks with that {name} lie scattered in {outer * rows[at].runs:,} "
+                        f"runs, and the limit is {MAX_SELECTED_RUNS:,}.",
+                        'Select by the parameter that comes first in the step\'s "each".',
+                    )
+                return RangeSet(self.select(rows)) if rows[at] else RangeSet()
         return RangeSet()
 
     def select(self, rows: Sequence[RangeSet]) -> Iterator[Span]:

@@ -10,7 +10,7 @@ from itertools import chain, pairwise
 from rota.model import text
 from rota.model.command import ATTEMPT_VARIABLES, RUNNER_VARIABLES
 from rota.model.errors import InputError, suggest
-from rota.model.ids import LAST
+from rota.model.ids import is_id
 from rota.model.job import JobSpec, Request, StepSpec, Table
 from rota.model.limits import MAX_BATCH_TASKS, MAX_NAME_LENGTH, MAX_STEPS, MAX_TASKS
 from rota.model.ranges import RangeSet
@@ -78,8 +78,11 @@ def check_job_name(name: str) -> None:
             f"{name[:40]!r} cannot be a job's name.",
             f"Use 1 to {MAX_NAME_LENGTH} printable characters.",
         )
-    if name == LAST:
-        raise InputError(f'"{LAST}" always means your latest job.', "Choose another name.")
+    if is_id(name):
+        raise InputError(
+            f'a job called "{name}" could not be told from an id.',
+            f'Choose another name, such as "job-{name}".',
+        )
 
 
 def check_namespace(name: str) -> None:

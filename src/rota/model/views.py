@@ -177,6 +177,10 @@ class WhyView(View, kw_only=True):
     reason: str
     message: str
     """A few plain lines."""
+    stderr_files: list[str] = []
+    """Users' own files that lines of the message end with. A client can show how they end."""
+    retry_options: str = ""
+    """What would give the first failure more of what it ran out of, such as `--mem 8G`."""
 
 
 class UnitView(View, kw_only=True):

@@ -258,6 +258,7 @@ def _marked(node: _Node) -> StepSpec:
                 stale[reason] = stale.get(reason, RangeSet()) | positions
     return replace(
         node.spec,
+        recipe=node.survey.signature if node.judged else None,
         up_to_date=list(skipped.spans()),
         stale={reason: list(positions.spans()) for reason, positions in stale.items()},
     )

@@ -87,6 +87,10 @@ class Survey:
         ]
         """The outputs that are one task's alone. Of the others, it matters only that they exist."""
 
+    @property
+    def signature(self) -> tuple[str, str, str, bool]:
+        return self._recipe.signature
+
     def obstacle(self) -> str | None:
         """Why none of the step's tasks can ever be up to date."""
         step = self._step

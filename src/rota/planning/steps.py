@@ -1,5 +1,6 @@
 """One step's settled settings, as a StepSpec."""
 
+from math import inf
 from typing import Any
 
 from rota.model import text
@@ -94,6 +95,14 @@ def _retries(settings: Layer, warnings: list[str]) -> Retries | None:
     if "attempts" not in given:
         origin = next(iter(given.values())).origin
         warnings.append(f'{origin}: "retries" has no "attempts", so nothing is retried.')
+    if "backoff" in given and fields["backoff"] != "constant" and not fields.get("delay_s"):
+        warnings.append(f'{given["backoff"].origin}: "backoff" has no "delay" to grow from.')
+    if "window" in given and fields.get("delay_s", 0) >= (fields["window_s"] or inf):
+        raise InputError(
+            'the retries\' "delay" is no shorter than their "window", so they would never end.',
+            "Make the window longer, or leave it out.",
+            given["window"].origin,
+        )
     if "max_delay" not in given:  # The usual cap must not cut a stated delay short.
         fields["max_delay_s"] = max(Retries().max_delay_s, fields.get("delay_s", 0))
     return Retries(**fields)
@@ -108,6 +117,6 @@ def _checkpoint(settings: Layer, warnings: list[str]) -> Checkpoint | None:
     if isinstance(time, int) and checkpoint.before_s >= time:
         warnings.append(
             f'{given["on"].origin}: the checkpoint\'s "before" is no shorter than "time", so the '
-            "signal is due as soon as a task starts."
+            "signal comes half way through."
         )
     return checkpoint

@@ -3,9 +3,11 @@
 import asyncio
 from collections import deque
 
+from msgspec.structs import replace
+
 from rota.core import events
 from rota.core.job import Job
-from rota.core.profiles import changed
+from rota.core.profiles import changed, first_profile, withheld
 from rota.model.errors import InputError
 from rota.model.job import Request
 from rota.model.records import JobRecord, Phase, Profile
@@ -18,7 +20,7 @@ from rota.service.logs import Logs
 from rota.service.lookup import Lookup, Picked
 from rota.service.service import Service
 from rota.service.submissions import check_expressions, endings
-from rota.service.why_queued import never_runnable
+from rota.service.why.mismatch import never_runnable
 
 _RECALL_WITHIN_S = 2
 
@@ -35,12 +37,14 @@ class Actions:
     async def perform(self, owner: str, verb: Verb, action: Action) -> list[Affected]:
         selection, changes = action.selection, action.changes
         _check_changes(verb, changes)
+        if changes != Changes() and self._service.state.hooks.on_submit:
+            for pick in self._lookup.pick(selection, owner, unfinished=verb is Verb.EDIT):
+                await self._vet_changes(pick, changes)
         if verb in (Verb.RETRY, Verb.PURGE):
             async with self._one_at_a_time:
-                picks = self._lookup.pick(selection, owner)
                 if verb is Verb.PURGE:
-                    return await self._purge(picks, named=bool(selection.ids))
-                return await self._retry(picks, selection, changes)
+                    return await self._purge(owner, selection)
+                return await self._retry(self._lookup.pick(selection, owner), selection, changes)
         picks = self._lookup.pick(selection, owner, unfinished=True)
         match verb:
             case Verb.CANCEL:
@@ -60,6 +64,26 @@ class Actions:
         await service.request([events.Cancel(job.id, job.everything()) for job in jobs])
         grace_s = max((step.spec.grace_s for job in jobs for step in job.steps), default=0)
         await service.until(lambda: not service.state.allocations, grace_s + timeout_s)
+
+    async def _vet_changes(self, pick: Picked, changes: Changes) -> None:
+        """What a site's hook would not let be submitted cannot be had by an edit either."""
+        job = pick.job
+        for step, positions in pick.by_step():
+            for lane in [lane for lane in step.lanes if lane.positions & positions]:
+                wanted = changed(lane.profile, changes)
+                spec = replace(
+                    step.spec,
+                    request=wanted.request,
+                    priority=wanted.priority,
+                    retries=wanted.retries,
+                    auto=list(wanted.auto),
+                )
+                answer = await self._hooks.vet(job.record.owner, job.spec, spec, step.space.size)
+                granted = first_profile(job.spec, answer.step or spec)
+                if no := answer.error or answer.refusal or withheld(wanted, granted, changes):
+                    raise InputError(
+                        f"the change to {step.id} was refused: {no}", "Nothing was changed."
+                    )
 
     async def _send(self, picks: list[Picked], batch: list[events.Event]) -> list[Affected]:
         counts = await self._service.request(batch)
@@ -108,7 +132,8 @@ class Actions:
             if count:
                 todo += ((other, {}, Changes()) for other in store.jobs_blocked_by(record.id))
             elif blocker := self._lookup.record(record.id).blocked_by:
-                warning = f"job {record.id} is skipped because of job {blocker}; retry that one"
+                mend = "retry that one" if store.job(blocker) else "it is purged, so submit afresh"
+                warning = f"job {record.id} is skipped because of job {blocker}; {mend}"
                 affected[record.id].warnings.append(warning)
         return self._warn_of_hopeless(list(affected.values()))
 
@@ -121,13 +146,16 @@ class Actions:
         whole = store.whole_job(stored) if stored else None
         return events.Retry(record.id, tasks, changes, whole, endings(store, record.awaiting))
 
-    async def _purge(self, picks: list[Picked], named: bool) -> list[Affected]:
+    async def _purge(self, owner: str, selection: Selection) -> list[Affected]:
+        """`states` are the jobs' own here: one succeeded task must not doom a failed job."""
         doomed = []
-        for pick in picks:
+        for pick in self._lookup.pick(replace(selection, states=[]), owner):
             job = pick.job
-            if job.record.finished is not None and (pick.whole or not named):
+            if selection.states and job.record.state.value not in selection.states:
+                continue
+            if job.record.finished is not None and pick.tasks == job.everything():
                 doomed.append(job)
-            elif named:
+            elif selection.ids or job.record.finished is not None:
                 raise _cannot_purge(job)
         # Logs go first, so that a full disk can be cleared this way.
         for job in doomed:
@@ -165,4 +193,7 @@ def _cannot_purge(job: Job) -> InputError:
         return InputError(
             f"job {job.id} has not finished.", f"Wait for it, or: rota cancel {job.id}"
         )
-    return InputError("only whole jobs can be purged.", f"Try: rota purge {job.id}")
+    return InputError(
+        f"only whole jobs can be purged, and this picks a part of job {job.id}.",
+        f"For all of it: rota purge {job.id}",
+    )

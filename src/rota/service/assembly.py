@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from rota.core.machine import STARTING
 from rota.hooks.host import HookHost
 from rota.model.config import Config
-from rota.model.errors import UnavailableError
+from rota.model.errors import InputError, UnavailableError
 from rota.model.home import Home
 from rota.service.desk import Desk
 from rota.service.hook_calls import HookCalls
@@ -23,6 +23,10 @@ _RUNNERS_WITHIN_S = 20
 
 
 def lock_home(home: Home) -> HomeLock:
+    if not home.dir.isprintable():
+        raise InputError(
+            f"the home {home.dir!a} is not plain text.", "Set ROTA_HOME to another folder."
+        )
     try:
         os.makedirs(home.dir, mode=0o700, exist_ok=True)
         lock = HomeLock(home.lock, on_network(home.dir))

@@ -7,7 +7,7 @@ from rota.service.lookup import Lookup
 from rota.service.reports import Reports
 from rota.service.service import Service
 from rota.service.submissions import Submissions
-from rota.service.why import Why
+from rota.service.why.answers import Why
 
 
 class Desk:

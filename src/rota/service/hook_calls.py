@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import uuid
+from collections.abc import Iterable
 from typing import Protocol
+from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
@@ -29,6 +31,8 @@ from rota.service.views import job_view
 
 log = logging.getLogger("rota")
 
+_AT_ONCE_PER_JOB = 2
+
 
 class Hooks(Protocol):
     async def ask(self, question: Question) -> Answer:
@@ -39,6 +43,7 @@ class HookCalls:
     def __init__(self, hooks: Hooks) -> None:
         self._hooks = hooks
         self._service: Service
+        self._turns: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()
 
     def resume(self, service: Service) -> None:
         self._service = service
@@ -60,6 +65,14 @@ class HookCalls:
         bare = replace(job, steps=[], tables=[], environments=[])
         return await self._hooks.ask(SubmitQuestion(owner=owner, job=bare, step=step, tasks=tasks))
 
+    async def _ask(self, job: int, question: Question) -> Answer:
+        """One job whose hooks hang must not take every hook process."""
+        async with self._turns.setdefault(job, asyncio.Semaphore(_AT_ONCE_PER_JOB)):
+            return await self._hooks.ask(question)
+
+    async def _ask_each(self, job: int, questions: Iterable[Question]) -> list[Answer]:
+        return [await self._ask(job, question) for question in questions]
+
     async def _prepare(self, record: AllocationRecord) -> None:
         state = self._service.state
         answers = [Answer()] * len(record.members)
@@ -67,7 +80,16 @@ class HookCalls:
             steps, machine = state.jobs[record.job].steps, self._machine_facts(record)
             tasks = [_task_facts(steps[member.step], member) for member in record.members]
             questions = (BeforeQuestion(task=task, machine=machine) for task in tasks)
-            answers = await asyncio.gather(*map(self._hooks.ask, questions))
+            asking = asyncio.create_task(self._ask_each(record.job, questions))
+            gone = asyncio.create_task(self._service.until(lambda: bool(record.finished), None))
+            try:
+                await asyncio.wait([asking, gone], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                gone.cancel()
+                abandoned = asking.cancel()
+            if abandoned:
+                return
+            answers = asking.result()
         self._service.post([events.Prepared(record.id, answers)])
 
     async def _review(self, attempt: AttemptRecord) -> None:
@@ -82,7 +104,7 @@ class HookCalls:
             question = AfterQuestion(
                 task=task, machine=self._machine_facts(record), attempt=attempt
             )
-            answer = await self._hooks.ask(question)
+            answer = await self._ask(attempt.job, question)
         service.post(
             [events.Reviewed(attempt.job, attempt.step, attempt.position, attempt.number, answer)]
         )

@@ -7,7 +7,7 @@ from rota.core.events import Tasks
 from rota.core.job import Job, Step
 from rota.core.restore import restore_job
 from rota.model.errors import InputError, NotFoundError, suggest
-from rota.model.ids import LAST, Reference, parse_allocation, parse_reference
+from rota.model.ids import LAST, Reference, is_id, parse_allocation, parse_reference
 from rota.model.ranges import RangeSet
 from rota.model.records import AllocationRecord, JobRecord, Phase
 from rota.model.requests import Selection
@@ -81,7 +81,7 @@ class Lookup:
 
     def records(self, text: str, owner: str) -> tuple[list[JobRecord], Reference]:
         """The jobs that an id means, oldest first. A name may mean several."""
-        if not text[:1].isdecimal() and (named := self._store.jobs_named(owner, text)):
+        if not is_id(text) and (named := self._store.jobs_named(owner, text)):
             return named, Reference(text)
         reference = parse_reference(text)
         if isinstance(reference.job, int):
@@ -100,7 +100,11 @@ class Lookup:
 
     def allocation(self, text: str) -> AllocationRecord | None:
         number = parse_allocation(text)
-        return None if number is None else self._store.allocation(number)
+        if number is None:
+            return None
+        if (record := self._store.allocation(number)) is None:
+            raise NotFoundError(f"there is no allocation {text}.", "`rota allocs JOB` lists them.")
+        return record
 
     def subject(self, text: str, owner: str) -> Subject:
         """Of several jobs with one name, the latest. An allocation means its first task."""
@@ -136,8 +140,11 @@ class Lookup:
         picks = [found[job] for job in sorted(found)]
         if not filtered:
             return picks
-        for name in selection.where if selection.ids else ():
+        for name in selection.where if picks else ():
             known = [known for pick in picks for known in pick.job.parameters]
+            if name not in known and not selection.ids:  # Its job may just have finished.
+                latest = map(self.job, self._store.latest_jobs_of(owner, _FINISHED_KEPT))
+                known += (known for job in latest for known in job.parameters)
             if name not in known:
                 otherwise = f"There are: {', '.join(dict.fromkeys(known)) or 'none'}."
                 raise InputError(

@@ -116,7 +116,7 @@ class Service:
         self._mail.set()
         return await reply
 
-    async def until(self, condition: Callable[[], bool], timeout_s: float) -> None:
+    async def until(self, condition: Callable[[], bool], timeout_s: float | None) -> None:
         """Return when a commit has made the condition true, or when the time is up."""
         if condition():
             return

@@ -19,7 +19,7 @@ from rota.model.views import Submitted
 from rota.service.hook_calls import HookCalls
 from rota.service.lookup import Lookup
 from rota.service.service import Service
-from rota.service.why_queued import never_runnable
+from rota.service.why.mismatch import never_runnable
 from rota.store.store import Store
 
 _JOBS_LEARNED_FROM = 10

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from math import inf
 
-from rota.classad import match, parse
+from rota.classad import Ad, Match, explain, match, parse
 from rota.core.ads import job_ad, job_attributes
 from rota.core.job import Step
 from rota.core.machine import Machine
@@ -15,7 +15,12 @@ from rota.model.job import Request
 from rota.model.records import Profile
 
 CLOCK_RECHECK_S = 5
+STEPS_PER_TURN = 100_000
+"""What matching may cost before others get a turn: about a twentieth of a second."""
+_STEPS_PER_S = 2000
+"""What one class may cost over time, if it reads the clock."""
 _CACHE_SIZE = 10_000
+_RUNAWAY = Match(False, False, rank=0, used_clock=False, cost=0, exhausted=True)
 
 
 class Mismatch(Enum):
@@ -36,6 +41,7 @@ class Matches:
     refusals: dict[Machine, Refusal] = field(default_factory=dict)
     expires: float = inf
     """Finite if an expression read the clock."""
+    runaway: bool = False
 
     @property
     def hopeless(self) -> bool:
@@ -51,6 +57,8 @@ class Matcher:
         self._read_by_machines = frozenset().union(*(start.references for start in starts))
         self._any_start = bool(starts)
         self._cache: dict[Hashable, Matches] = {}
+        self.spent = 0
+        """Steps of evaluation so far."""
 
     def forget(self) -> None:
         """Call when a machine's ad or capacity has changed."""
@@ -80,17 +88,28 @@ class Matcher:
     def _needs_ads(self, request: Request) -> bool:
         return bool(self._any_start or request.requires or request.rank)
 
+    def known(self, key: Hashable) -> Matches | None:
+        """The last answer, however old."""
+        return self._cache.get(key)
+
+    def is_cheap(self, key: Hashable, now: float) -> bool:
+        """Whether `matches` would answer without evaluating an expression."""
+        return isinstance(key, Request) or (key in self._cache and now < self._cache[key].expires)
+
     def _match(self, step: Step, profile: Profile, now: float) -> Matches:
-        request, found = profile.request, Matches()
+        request, found, spent_before = profile.request, Matches(), self.spent
         ad = job_ad(step, profile) if self._needs_ads(request) else None
+        changeable = False
         for machine, config in self._machines.items():
-            refusal = _refuse_outright(machine, config, request)
-            rank = 0.0
+            refusal, rank = _refuse_outright(machine, config, request), 0.0
             if refusal is None and ad is not None and machine.ad is not None:
-                result = match(ad, machine.ad, now=now, seed=step.job.id)
-                rank = result.rank
-                if result.used_clock:
-                    found.expires = now + CLOCK_RECHECK_S
+                # A requirement that ran away on one machine gets no chance to on the others.
+                result = (
+                    _RUNAWAY if found.runaway else match(ad, machine.ad, now=now, seed=step.job.id)
+                )
+                self.spent += result.cost
+                found.runaway, rank = result.exhausted and not result.job_accepts, result.rank
+                changeable |= _may_change(result, ad, machine.ad, now)
                 if not result.matched:
                     refusal = Mismatch.START if result.job_accepts else Mismatch.REQUIRES
             if refusal is None:
@@ -98,7 +117,21 @@ class Matcher:
             else:
                 found.refusals[machine] = refusal
         found.ranks = dict(sorted(found.ranks.items(), key=lambda ranked: -ranked[1]))
+        if changeable:
+            found.expires = now + max(CLOCK_RECHECK_S, (self.spent - spent_before) / _STEPS_PER_S)
         return found
+
+
+def _may_change(result: Match, job: Ad, machine: Ad, now: float) -> bool:
+    """No hour of the day mends a clause that fails without reading the clock."""
+    if result.matched or not result.used_clock or result.exhausted:
+        return result.used_clock and not result.exhausted
+    return not any(
+        clause.failing and not clause.used_clock
+        for my, other in ((job, machine), (machine, job))
+        if "Requirements" in my
+        for clause in explain(my["Requirements"], my, {"": other}, now=now)
+    )
 
 
 def _refuse_outright(machine: Machine, config: ProviderConfig, request: Request) -> Refusal | None:

@@ -11,10 +11,13 @@ from rota.core.machine import Machine, Reservation
 from rota.core.policy.backfill import may_pass
 from rota.core.policy.health import unwanted_machines
 from rota.core.policy.lead import lead_wanted
-from rota.core.policy.matching import Matches
+from rota.core.policy.matching import STEPS_PER_TURN, Matches
 from rota.core.queue import TaskClass
 from rota.core.room import CPUS, Shortfall
 from rota.core.state import State
+from rota.model.records import Phase
+
+_BETWEEN_TURNS_S = 0.1
 
 
 class Placement(NamedTuple):
@@ -47,6 +50,19 @@ def limits_reached(lane: Lane) -> list[Limit]:
         for one in limited
         if (limit := one.record.max_parallel) and one.active >= limit
     ]
+
+
+def on_trial(lane: Lane) -> bool:
+    """Whether a job that looks broken should see how its retries go before it starts more."""
+    job = lane.step.job
+    if job.spec.max_fails is None or job.counts[Phase.SUCCEEDED] or not job.counts[Phase.DELAYED]:
+        return False
+    untried = lane.queued.first not in lane.step.tasks
+    return untried and job.record.fails + job.counts[Phase.DELAYED] >= job.spec.max_fails
+
+
+def _must_wait(lane: Lane) -> bool:
+    return bool(limits_reached(lane)) or on_trial(lane)
 
 
 def sift(lane: Lane, matches: Matches, now: float) -> tuple[list[Machine], dict[Machine, Unusable]]:
@@ -83,6 +99,7 @@ class Pass:
     def __init__(self, state: State, now: float) -> None:
         self._state = state
         self._now = now
+        self._may_spend = state.matcher.spent + STEPS_PER_TURN
         self._awaited: set[Machine] = set()
         """Machines that an earlier task waits for. They get no lead, which would jump the queue."""
         self._open = {machine for machine in state.machines.values() if machine.takes_work(now)}
@@ -97,20 +114,25 @@ class Pass:
             _, lane, task_class = heappop(heap)
             machines = self._machines_for(lane, task_class)
             yield from self._fill(lane, machines)
-            if lane.queued and not (machines and limits_reached(lane)):
+            if lane.queued and not (machines and _must_wait(lane)):
                 self._wait_for(lane, machines)
             elif following := task_class.after(lane):
                 heappush(heap, (following.order, following, task_class))
 
     def _machines_for(self, lane: Lane, task_class: TaskClass) -> list[Machine]:
         matcher = self._state.matcher
+        if matcher.spent > self._may_spend and not matcher.is_cheap(
+            task_class.key.match, self._now
+        ):
+            self.look_again = self._now + _BETWEEN_TURNS_S
+            return []
         matches = matcher.matches(lane.step, lane.profile, self._now, task_class.key.match)
         self.look_again = min(self.look_again, matches.expires)
         return sift(lane, matches, self._now)[0]
 
     def _fill(self, lane: Lane, machines: list[Machine]) -> Iterator[Placement]:
         for machine in machines:
-            while lane.queued and not limits_reached(lane):
+            while lane.queued and not _must_wait(lane):
                 answer = try_machine(lane, machine, self.reservations.get(machine))
                 if isinstance(answer, Shortfall | Reservation):
                     break

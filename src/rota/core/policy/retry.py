@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rota.core.policy.sizing import Ceiling, grown
+from rota.core.policy.health import MAY_BE_THE_MACHINE
+from rota.core.policy.sizing import RAN_OUT_OF, CouldRun, grown
 from rota.model.job import Checkpoint, Retries
 from rota.model.records import AttemptRecord, Profile, TaskRecord
 from rota.model.states import Outcome
@@ -44,7 +45,7 @@ def decide(
     profile: Profile,
     checkpoint: Checkpoint | None,
     hook_says: bool | None,
-    most: Ceiling,
+    could_run: CouldRun,
 ) -> Again | GiveUp:
     if hook_says is False:
         return GiveUp("a hook said not to retry")
@@ -60,19 +61,22 @@ def decide(
         return Again(Cost.CHECKPOINT, profile, note)
 
     retries = profile.retries or _NO_RETRIES
-    request = grown(profile.request, attempt.outcome, retries.grow, most)
+    larger = grown(profile, attempt.outcome, retries.grow, could_run)
     guessed = _AUTO_FOR.get(attempt.outcome) in profile.auto
-    if guessed and request != profile.request and task.resizes < MAX_RESIZES:
+    if guessed and larger != profile and task.resizes < MAX_RESIZES:
         note = "its automatic size was too small, so it runs again at no cost in retries"
-        return Again(Cost.RESIZE, replace(profile, request=request), note)
+        return Again(Cost.RESIZE, larger, note)
 
-    allowed = _allowed_by_hook(task) if hook_says else _allowed(task, attempt, retries)
-    if isinstance(allowed, GiveUp):
-        return allowed
-    avoid = tuple(sorted({*profile.avoid, attempt.machine})) if retries.elsewhere else ()
     ran_s = (attempt.finished or attempt.started) - attempt.started
     delay = delay_s(retries, len(task.failures), ran_s)
-    return Again(Cost.RETRY, replace(profile, request=request, avoid=avoid), allowed, delay)
+    note_or_no = _allowed_by_hook(task) if hook_says else _allowed(task, attempt, retries, delay)
+    if isinstance(note_or_no, GiveUp):
+        return note_or_no
+    if attempt.outcome in RAN_OUT_OF and retries.grow > 1 and larger == profile:
+        note_or_no += ", with no more than before, since no provider can give more"
+    suspect = retries.elsewhere and attempt.outcome in MAY_BE_THE_MACHINE
+    avoid = tuple(sorted({*profile.avoid, attempt.machine})) if suspect else profile.avoid
+    return Again(Cost.RETRY, replace(larger, avoid=avoid), note_or_no, delay)
 
 
 def delay_s(retries: Retries, earlier_failures: int, ran_s: float) -> float:
@@ -92,13 +96,17 @@ def _allowed_by_hook(task: TaskRecord) -> str | GiveUp:
     return "a hook asked for a retry"
 
 
-def _allowed(task: TaskRecord, attempt: AttemptRecord, retries: Retries) -> str | GiveUp:
+def _allowed(
+    task: TaskRecord, attempt: AttemptRecord, retries: Retries, delay: float
+) -> str | GiveUp:
     if not retries.attempts:
         return GiveUp("it has no retries")
     if attempt.outcome is Outcome.EXIT and attempt.exit_code in retries.final_exit_codes:
         return GiveUp(f"exit code {attempt.exit_code} is final")
     spent, within = len(task.failures), ""
     if retries.window_s:
+        if delay >= retries.window_s:
+            return GiveUp("its delay has outgrown its window, so the retries would never end")
         since = (attempt.finished or attempt.started) - retries.window_s
         spent = sum(time > since for time in task.failures)
         within = f" within {format_duration(retries.window_s)}"
