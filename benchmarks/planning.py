@@ -4,6 +4,7 @@ Run `python benchmarks/planning.py`. It prints medians of interleaved runs, and 
 "Planning" is all that a client does before it submits. "Command" is the whole of
 `rota plan --json`, which starts Python and writes out every task and batch too. Both keep one CPU
 busy and wait for nothing, so their CPU time is taken, which other work on the machine spoils less.
+"Steps" is planning again, for a job that is written out with a step for each task.
 """
 
 import gc
@@ -44,12 +45,27 @@ Align:
   map: {task_cpus: 8, mem: 16G, config_keys: threads 8 aligner}
   index: {skip: true}
 """
+STEP_RULES = "chains: {align: {tasks: 'trim, map, sort, mark, index'}}"
+
+
+def written_out(tasks: int) -> str:
+    lines = ["name: Align", "rules: step_rules.yaml", "steps:"]
+    for sample in range(tasks // TASKS_IN_A_BATCH):
+        after = ""
+        for rule in ("trim", "map", "sort", "mark", "index"):
+            lines.append(f"  {rule}{sample}: {{rule: {rule}, run: [{rule}, s{sample}]{after}}}")
+            after = f", after: {rule}{sample}"
+    return "\n".join(lines)
 
 
 def planning(job: Path, tasks: int) -> None:
     batches = prepare([str(job)], {}).job.batches
     if len(batches) * TASKS_IN_A_BATCH != tasks:
         sys.exit(f"{tasks:,} tasks gave {len(batches):,} batches")
+
+
+def steps(job: Path, tasks: int) -> None:
+    planning(job.with_suffix(".steps.yaml"), tasks)
 
 
 def command(job: Path, tasks: int) -> None:
@@ -86,10 +102,12 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["ROTA_HOME"] = f"{folder}/home"
         Path(folder, "rules.yaml").write_text(RULES)
+        Path(folder, "step_rules.yaml").write_text(STEP_RULES)
         jobs = {tasks: Path(folder, f"{tasks}.yaml") for tasks in (SMALL, LARGE)}
         for tasks, path in jobs.items():
             path.write_text(JOB % (tasks // TASKS_IN_A_BATCH))
-        met = [meets_targets(work, jobs) for work in (planning, command)]
+            path.with_suffix(".steps.yaml").write_text(written_out(tasks))
+        met = [meets_targets(work, jobs) for work in (planning, command, steps)]
     return 0 if all(met) else 1
 
 

@@ -39,7 +39,7 @@ class Planned:
             described["rules"] = "rules.yaml"
         write("job.yaml", described)
         if done is None and providers is None:
-            self.job, parameters, self.warnings, _, chains, self.remarks = prepare(
+            self.job, parameters, self.warnings, self.settings, chains, self.remarks = prepare(
                 ["job.yaml"], options
             )
         else:
@@ -59,6 +59,7 @@ class Planned:
         job = replace(job, steps=steps)
         plan = plan_batches(job, parameters, settings, chains, providers)
         self.job = replace(job, batches=plan.batches)
+        self.settings = settings
         self.warnings = warnings + plan.splits + plan.warnings
         self.remarks = plan.splits + plan.notes
         return parameters, chains

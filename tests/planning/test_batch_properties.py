@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rota.model.config import ProviderConfig
+from rota.model.draft import UNLIMITED
 from tests.planning.planned import Planned, write
 
 SHEET = "sample,lane\nx,1\ny,1\nx,2\nz,3\n"
@@ -22,12 +23,16 @@ def random_case(rng):
 
     def block():
         return (
-            some(0.3, "time", "5m", "20m", "1h")
+            some(0.3, "time", "5m", "20m", "1h", "5m", "20m", "1h", "UNLIMITED")
             | some(0.3, rng.choice(["cpus", "task_cpus"]), 2, 8)
             | some(0.3, "mem", "1G", "64G")
             | some(0.1, "gres", "gpu:1", "gpu:a:2", "gpu:b:1")
+            | some(0.1, "mem_per_cpu", "512M", "4G")
+            | some(0.2, "disk", "1G", "9G")
+            | some(0.2, "nodes", 1, 2, 10)
+            | some(0.2, "licenses", "x", "x:3", "y:2,x:2")
             | some(0.2, "queue", "short", "long")
-            | some(0.15, "pack", 2, 3, "1h")
+            | some(0.15, "pack", 2, 3, {"count": 4, "time": "1h"})
         )
 
     names = rng.sample("abcdefgh", rng.randint(2, 8))
@@ -38,8 +43,9 @@ def random_case(rng):
             for other in rng.sample(names[:at], min(at, rng.choice([1, 1, 2, 3])))
         ]
         steps[name] = {"each": rng.choice(_EACH), "after": after}
+        steps[name] |= some(0.3, "resources", {"io": 1}, {"io": 3}, {"db": 2})
     rules = {
-        "defaults": {"time": "10m"},
+        "defaults": some(0.7, "time", "10m"),
         "W": {name: block() | some(0.3, "skip", True) for name in names},
         "chains": {
             f"c{at}": {"tasks": rng.sample(names, rng.randint(2, len(names)))} | block()
@@ -47,9 +53,10 @@ def random_case(rng):
         },
     }
     limit = rng.choice([None, None, 3600, 7200])
+    both = {"max_time_s": limit, "resources": {"io": 3, "db": 2}}
     providers = {
-        "wide": ProviderConfig(cpus=8, mem_mib=rng.choice([None, 2048]), max_time_s=limit),
-        "tall": ProviderConfig(cpus=2, max_time_s=limit),
+        "wide": ProviderConfig(cpus=8, mem_mib=rng.choice([None, 2048]), **both),
+        "tall": ProviderConfig(cpus=2, **both),
     }
     return steps, rules, providers, limit
 
@@ -108,9 +115,28 @@ def test_every_plan_is_sound_and_the_same_in_any_order(tmp_path_factory, seed):
         members = [tasks[task] for task in batch.tasks]
         for need in ("cpus", "mem_mib", "gpus"):
             assert (getattr(batch, need) or 0) == max(getattr(m, need) or 0 for m in members)
-        times = [member.time_s for member in members]
-        assert (max(times) if chain_times else sum(times)) <= batch.time_s <= sum(times)
-        assert limit is None or batch.time_s <= limit
+        for member in members:
+            assert counts(member.options) <= counts(batch.options)
+        if "gres" in batch.options:
+            assert int(batch.options["gres"].rpartition(":")[2]) == batch.gpus
+        times = [member.time_s or 0 for member in members]
+        if any(plan.settings[member.step].get("time", [0])[0] == UNLIMITED for member in members):
+            assert batch.time_s is None
+        else:
+            assert (max(times) if chain_times else sum(times)) <= (batch.time_s or 0) <= sum(times)
+            assert limit is None or (batch.time_s or 0) <= limit
+    for kind in plan.preview.kinds():
+        for request in (plan.steps[step].request for step in kind.members):
+            assert (request.disk_mib or 0) <= (kind.request.disk_mib or 0)
+            assert Counter(dict(request.resources)) <= Counter(dict(kind.request.resources))
+
+
+def counts(options):
+    found = Counter(nodes=int(options.get("nodes", 0)))
+    for entry in filter(None, options.get("licenses", "").split(",")):
+        name, _, count = entry.partition(":")
+        found[name] = int(count or 1)
+    return found
 
 
 @settings(max_examples=150)

@@ -186,6 +186,65 @@ def test_riders_see_through_a_wide_barrier():
     ]
 
 
+def test_a_search_for_a_host_does_not_list_a_huge_step():
+    steps = {"big": {"each": "i"}, **graph(merge="big", a_ref="", report="merge a_ref")}
+    plan = Planned(steps, skip("report"), job=sweep(20_000_000))
+    assert plan.job.batches == []
+    assert "do not wait for each other" in plan.remarks[0]
+
+
+@pytest.mark.parametrize(("first", "rides"), [("a_ref", 300), ("", 0)])
+def test_many_riders_look_past_the_same_wide_steps(first, rides):
+    steps = {
+        "a_ref": {},
+        "fetch": {"each": "c", "after": first.split()},
+        "index": {"each": "c", "after": "fetch"},
+        "x": {"each": "s", "after": "index"},
+        "r": {"each": "s", "after": ["x", "a_ref"]},
+    }
+    job = {"params": {"s": {"range": "1-300"}, "c": {"range": "1-900"}}}
+    assert len(Planned(steps, skip("r"), job=job).job.batches) == rides
+
+
+def test_a_rider_must_suit_the_riders_before_it():
+    steps = graph(a="", b="a", c="a")
+    steps["b"]["gpu_type"], steps["c"]["gpu_type"] = "A100", "T4"
+    assert Planned(steps, skip("b", "c")).members == ["a b", "c"]
+
+
+def test_the_pieces_of_a_split_chain_do_not_ride():
+    rules = {
+        "W": {"b": {"time": "50m"}, "c": {"time": "20m"}},
+        **skip("b", "c"),
+        **chains(k="b, c"),
+    }
+    steps = {"a": {"time": "20m"}, **graph(b="a", c="a b")}
+    plan = Planned(steps, rules, providers={"local": ProviderConfig(max_time_s=3600)})
+    assert plan.members == ["a", "b", "c"]
+    assert "part of a chain that was split" in plan.remarks[-1]
+
+
+def test_a_cycle_through_another_piece_of_the_chain_is_found():
+    steps = graph(a="", b="", x="b", y="a x", p="", q="p", r="q", s="a b r")
+    plan = Planned(steps, chains(c="a, b, y, s"))
+    assert {"b", "a y s"} <= set(plan.members)
+    assert 'split between "b" and "s"' in plan.warnings[0]
+
+
+def test_a_group_without_the_packed_step_is_not_packed():
+    steps = {"a": {"each": "i"}, "b": {"each": "i", "after": "a", "pack": 2}}
+    plan = Planned(steps, chains(c="a, b"), job=sweep(4), done={"b": [2, 3]})
+    assert plan.members == ["a:0 b:0 a:1 b:1", "a:2", "a:3"]
+
+
+def test_a_chains_time_above_every_providers_limit_is_reported():
+    rules = "chains:\n  c:\n    tasks: a, b\n    time: 40h"
+    providers = {"local": ProviderConfig(max_time_s=24 * 3600)}
+    (warning,) = Planned(graph(a="", b="a"), rules, providers=providers).warnings
+    assert warning.startswith('rules.yaml:4: chain "c" asks for 1d16h and cannot run')
+    assert Planned(graph(a="", b="a"), rules, providers=providers, time="1h").warnings == []
+
+
 def test_a_hosts_options_beat_its_riders():
     rules = {"W": {"a": {"log": 1}, "b": {"skip": True, "log": 2, "nodes": 1}}}
     assert Planned(graph(a="", b="a"), rules).batches[0].options == {"log": "1", "nodes": "1"}
@@ -234,6 +293,6 @@ def test_packing_by_time_needs_a_time():
 def test_too_many_groups_are_refused_at_once():
     steps = {"a": {"each": "i"}, "b": {"each": "i", "after": "a"}}
     for rules, options in ((chains(c="a, b"), {}), (skip("b"), {}), ({}, {"pack": "2"})):
-        with pytest.raises(InputError, match="limit is 5,000,000"):
+        with pytest.raises(InputError, match="limit is 1,000,000"):
             Planned(steps, rules, job=sweep(20_000_000), **options)
     assert Planned(steps, {"defaults": {"time": "1h"}}, job=sweep(20_000_000)).job.batches == []

@@ -55,3 +55,28 @@ def test_reading_an_output_without_waiting_for_it_is_warned_of(folder):
 def test_tasks_that_share_a_log_are_warned_of(folder):
     (warning,) = folder.prepare(pipeline("job.yaml"), set=["make.stdout=log"]).warnings
     assert 'every task of "make" writes to the same file' in warning
+
+
+@pytest.mark.parametrize(
+    ("steps", "said"),
+    [
+        ("a: {run: x, each: [s, d], outputs: [o$s]}", 'several tasks of "a" write to the same'),
+        ("a: {run: x, outputs: [o]}, b: {run: x, outputs: [./o]}", '"b" and "a" both write'),
+        ("a: {run: x, dir: nodir}", 'the dir "nodir" does not exist'),
+        ("a: {run: x, venv: .venv}", 'the venv ".venv" does not exist'),
+        ("a: {run: x, each: [s, d], outputs: [o$s$d]}", None),
+        ("a: {run: x}, b: {run: x, after: a, dir: made, venv: .venv}", None),
+        ("a: {run: x, outputs: [made/o]}, b: {run: x, after: a, dir: made}", None),
+    ],
+)
+def test_shared_outputs_and_missing_folders_are_warned_of(folder, steps, said):
+    warnings = folder.prepare(f"params: {{s: [1, 2], d: [3, 4]}}\nsteps: {{{steps}}}").warnings
+    assert [said in warning for warning in warnings] == ([True] if said else [])
+
+
+def test_an_input_with_a_line_break_cannot_be_listed(folder):
+    folder.write("in/a\nb")
+    job = "params: {f: {glob: in/*}}\nsteps: {a: {inputs: [$f], run: %s}}"
+    assert "line break" in folder.refusal(job % "cat $ROTA_INPUTS")
+    (warning,) = folder.prepare(job % "work").warnings
+    assert "line break" in warning

@@ -61,7 +61,7 @@ def test_every_value_that_holds_keeps_its_origin(folder):
     assert own["cpus"].origin == Origin("--cpus")
     assert own["mem"].origin == Origin("job.yaml", 11)
     assert own["retries.delay"].origin == Origin("job.yaml", 5)
-    assert "time" not in own
+    assert own["time"].value == "unlimited"
 
 
 def test_every_key_reaches_the_job(folder):
@@ -275,3 +275,22 @@ def test_any_value_gives_a_job_or_an_error_with_a_line(folder, param, key, value
     except InputError as error:
         assert error.origin.line
         assert error.mend
+
+
+def test_env_may_not_hide_a_parameter_that_has_one_value(folder):
+    said = folder.refusal("params: {ref: hg38}\nsteps:\n  a: {run: x, env: {ref: other}}")
+    assert said.startswith('job.yaml:3: "ref" is set here, and is a parameter')
+
+
+def test_an_array_cannot_lose_its_indices(folder):
+    with pytest.raises(InputError, match=r"^--set: an array"):
+        prepare(["echo"], {"array": "1-3", "set": ["each=null"]}, True)
+
+
+def test_too_many_tasks_are_refused_before_rules_are_applied(folder):
+    names = [f"p{at}" for at in range(45)]
+    params = ", ".join(f"{name}: {{range: 1-40000000}}" for name in names)
+    folder.write("r.yaml", "chains: {c: {tasks: 'a, b'}}")
+    steps = f"a: {{run: x, each: [{', '.join(names)}]}}, b: {{run: x, after: a}}"
+    said = folder.refusal(f"rules: r.yaml\nparams: {{{params}}}\nsteps: {{{steps}}}")
+    assert "the limit is 50,000,000" in said

@@ -187,12 +187,45 @@ def test_a_step_is_known_by_its_rule_or_by_a_name_like_one(folder):
     assert [task.cpus for task in Planned(steps, rules).tasks.values()] == [2, 3, 4]
 
 
-@pytest.mark.parametrize("written", ["mapp", "mp", "mpa", "Map", "nap", "W#mapp"])
+@pytest.mark.parametrize("written", ["mapp", "mp", "mpa", "Map", "nap", "W#mapp", "mapping"])
 def test_a_misspelt_step_in_a_chain_is_refused(folder, written):
     rules = f"chains:\n  c:\n    workflow: W\n    tasks:\n    - trim\n    - {written}"
     said = refusal(graph(trim="", map="trim"), rules)
     assert said.startswith("rules.yaml:6: ")
     assert 'Did you mean "map"?' in said
+
+
+def test_a_near_name_in_another_jobs_chain_is_not_refused(folder):
+    rules = {"chains": {"snv": {"tasks": "call_snv, filter_snv"}}}
+    (warning,) = Planned(graph(call_cnv="", plot="call_cnv"), rules).warnings
+    assert 'Did you mean "W#call_cnv"?' in warning
+    rules = {"chains": {"c": {"tasks": "trim, map_qc"}}}
+    (warning,) = Planned(graph(trim="", map="trim"), rules).warnings
+    assert "goes on without it" in warning
+
+
+def test_a_workflows_own_chain_beats_one_of_its_name_in_any_order(folder):
+    common = "chains: {c: {tasks: 'a, b', queue: common}}\n"
+    own = "W: {chains: {c: {tasks: 'a, b', queue: own}}}\n"
+    for rules in (common + own, own + common):
+        plan = Planned(graph(a="", b="a"), rules)
+        assert plan.batches[0].options == {"queue": "own"}
+        assert 'there is a chain "c" at rules.yaml:' in plan.warnings[0]
+
+
+def test_null_undoes_one_variable_and_a_symbol_is_its_name(folder):
+    rules = "defaults: {env: {A: x, B: x}}\nW:\n  a:\n    env: {A: null}\n    :queue: :normal"
+    step = Planned({"a": {}}, rules).steps["a"]
+    assert (step.env, step.options) == ({"B": "x", "ROTA_CONFIG_KEYS": ""}, {"queue": "normal"})
+
+
+def test_variables_may_not_expand_without_end(folder):
+    env = {"A0": "x" * 10} | {f"A{at}": f"$A{at - 1}" * 10 for at in range(1, 12)}
+    assert "limit of 128 KiB" in refusal({"a": {}}, {"defaults": {"env": env}})
+    (warning,) = Planned({"a": {}}, {"Other": {"t": {"env": env}}}).warnings
+    assert "limit of 128 KiB" in warning
+    large = {"env": dict(list(env.items())[:5])}
+    assert "limit of 64 MiB" in refusal({"a": {}}, {"X": {f"t{at}": large for at in range(700)}})
 
 
 def test_a_job_may_hold_only_part_of_a_workflow(folder):
@@ -223,6 +256,16 @@ def test_the_plan_says_when_the_rules_are_for_other_workflows(folder):
         ("W:\n  mapp: {cpus: 2}", 'rules.yaml:2: no step has the rule "W#mapp". Did you mean'),
         ("w:\n  map: {cpus: 2}", 'Did you mean "W#map"?'),
         ("chains:\n  c: {tasks: w#map}", 'Did you mean "W#map"?'),
+        ("chains:\n  c: {tasks: map, sort, time: 3h}", '2: "sort" is read as a key with no value'),
+        ("defaults: {lua_modules: samtools, htslib}", '"htslib" is read as a key with no value'),
+        ("defaults: {env: {LIST: a,b}}", '"b" is read as a key with no value'),
+        ("chain: {c: {workflow: W}}", 'Did you mean "chains"?'),
+        ("W: {default: {cpus: 2}}", 'Did you mean "defaults"?'),
+        ("defaults: {tiem: 4h}", 'Did you mean "time"?'),
+        ("defaults: {memory: 4G}", 'Did you mean "mem"?'),
+        ("defaults: {task_cpu: 4}", 'Did you mean "task_cpus"?'),
+        ("defaults: {env: {CUDA_VISIBLE_DEVICES: 3}}", "CUDA_VISIBLE_DEVICES is ignored"),
+        ("Other: {chains: {c: {time: 1h}}}", 'has no "tasks"'),
         ("# Nothing yet", "holds no rules"),
         ("time: 1h", 'goes under "defaults"'),
         ("Other:\n  x: {time: soon}\n  y: {time: 5}", "rules.yaml:2: expected a time"),
@@ -247,6 +290,9 @@ def test_what_does_this_job_no_harm_is_a_warning(folder, rules, said):
         ("defaults:\n  gres: gpu:-1:x", 2, "not a number of GPUs"),
         ("\nchains:\n  c: {time: 1h}", 2, 'has no "tasks"'),
         ("chains:\n  c:\n    tasks:", 2, 'has no "tasks"'),
+        ("chains:\n  c:\n    tasks: a b", 3, "a name with a space"),
+        ('defaults:\n  queue: "a\\n#SBATCH --x"', 2, "line break"),
+        ("defaults:\n  mem_per_cpu: lots", 2, "not a size"),
         ("W:\n  a: 4", 2, "a mapping"),
         ("- a", 1, "a mapping"),
         ("defaults: {}\nimport: rules.yaml", 2, "loop"),
@@ -274,6 +320,7 @@ def test_there_is_a_limit_on_imports(folder):
         ({"gpus": 1}, {"gres": "tmp:9G"}, 1, None, "tmp:9G"),
         ({"options": {"gres": ["gpu:4", "tmp:9G"]}}, {"gpus": "1"}, 1, None, ["tmp:9G"]),
         ({"options": {"gres": "gpu:4"}}, {"gpus": "0"}, 0, None, None),
+        ({"options": {"gres": "gpu:a100:2"}}, {"set": ["gpu_type=T4"]}, 2, "T4", None),
     ],
 )
 def test_gres_reserves_gpus_and_never_contradicts_them(folder, step, options, gpus, kind, gres):

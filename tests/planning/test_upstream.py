@@ -1,11 +1,12 @@
 """rbbt's own results on generated rules and graphs, against whole job and rules files."""
 
 import json
+import os
 import re
 
 import pytest
 
-from tests.planning.planned import Planned, graph
+from tests.planning.planned import Planned, graph, write
 from tests.support import needs
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -109,14 +110,30 @@ def _reachable(after):
     return {node: behind(node) for node in after}
 
 
-def test_whole_plans():
+def planned_from_files(steps, case):
+    """A task is done because its output is there, as on a rerun."""
+    for job in case["dag"]["jobs"]:
+        steps[job["id"]]["outputs"] = [f"{job['id']}.out"]
+        if job.get("done"):
+            write(f"{job['id']}.out", "")
+            os.utime(f"{job['id']}.out", (1e9, 1e9))
+    return Planned(steps, case["rules"])
+
+
+def planned_as_told(steps, case):
+    done = {job["id"]: [0] for job in case["dag"]["jobs"] if job.get("done")}
+    return Planned(steps, case["rules"], done=done)
+
+
+@pytest.mark.parametrize("planned", [planned_as_told, planned_from_files])
+def test_whole_plans(planned, tmp_path_factory, monkeypatch):
     for case in cases("batches.jsonl"):
-        jobs = case["dag"]["jobs"]
+        monkeypatch.chdir(tmp_path_factory.mktemp("case"))
         steps = {
             job["id"]: {"after": job["deps"], "rule": f"{job['workflow']}#{job['task']}"}
-            for job in jobs
+            for job in case["dag"]["jobs"]
         }
-        plan = Planned(steps, case["rules"], done={j["id"]: [0] for j in jobs if j.get("done")})
+        plan = planned(steps, case)
         ours = {batch.tasks[-1].removesuffix(":0"): batch for batch in plan.batches}
         theirs = {batch["top"]: batch for batch in case["expected"]}
         assert ours.keys() == theirs.keys(), case["name"]

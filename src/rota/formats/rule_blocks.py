@@ -2,16 +2,21 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
+from itertools import pairwise
 
 from rota.formats import nodes
 from rota.formats.nodes import Node
 from rota.formats.settings import step_layer
 from rota.model import text, units
 from rota.model.command import ATTEMPT_VARIABLES
-from rota.model.draft import AUTO, Block, Layer, Setting
+from rota.model.draft import AUTO, UNLIMITED, Block, Layer, Setting
 from rota.model.errors import InputError
+from rota.model.slips import slip_for
+
+MAX_EXPANDED_KIB = 128
+"""Of one value, which is the most that Linux passes to a program, and of a block's `env`."""
 
 _STEP_KEYS = (
     *("cpus", "mem", "disk", "gpus", "gpu_mem", "gpu_type", "provider", "requires", "rank"),
@@ -25,6 +30,8 @@ _SHELL_KEYS = {
     "conda": "conda",
     "venv": "venv",
 }
+_ENGINE_KEYS = ("queue", "partition", "account", "constraint", "licenses", "mem_per_cpu")
+_OTHER_WORDS = {"memory": "mem", "ram": "mem", "walltime": "time", "cores": "cpus"}
 _BATCH_VARIABLES = {
     "MAX_MEMORY": "ROTA_MEM_MIB",
     "SLURM_CPUS_PER_TASK": "ROTA_CPUS",
@@ -43,20 +50,34 @@ def keyed(node: Node, example: str) -> dict[str, Node]:
     return {key.removeprefix(":"): entry for key, entry in nodes.mapping(node, example).items()}
 
 
-def read_block(node: Node) -> Block:
+def read_block(node: Node, ignored: tuple[str, ...] = ()) -> Block:
     layer: Layer = {}
-    warnings: list[str] = []
     try:
-        for key, entry in keyed(node, "{time: 1h, cpus: 4}").items():
-            layer |= _entry(key, entry, warnings)
+        entries = keyed(node, "{time: 1h, cpus: 4}")
+        warnings = list(_cut_at_commas(entries))
+        for key, entry in entries.items():
+            if key not in ignored:
+                layer |= _entry(key, entry, warnings)
     except InputError as error:
         return Block({}, [], error)
     return Block(layer, warnings)
 
 
+def _cut_at_commas(entries: dict[str, Node]) -> Iterator[str]:
+    """To YAML, `{tasks: a, b}` gives the key `b` no value."""
+    for (_, before), (key, node) in pairwise(entries.items()):
+        if node.value == "" and not node.quoted and node.origin == before.origin:
+            yield (
+                f'{node.origin}: "{key}" is read as a key with no value, since in braces a comma '
+                "ends a value. Put the whole list in quotes."
+            )
+
+
 def _entry(key: str, node: Node, warnings: list[str]) -> Layer:
     if _is_false(node) and key not in ("checkpoint", "retries"):
         node = Node("", node.origin)
+    elif not node.quoted and re.fullmatch(r":\w+", str(node.value)):  # One of Ruby's symbols.
+        node = node._replace(value=str(node.value)[1:])
     if read := _OWN_KEYS.get(key):
         return {key: Setting(None if node.null else read(node, warnings), node.origin)}
     if key == "mem" and node.value == "0":  # To Slurm, all of a node's memory.
@@ -67,6 +88,12 @@ def _entry(key: str, node: Node, warnings: list[str]) -> Layer:
         return step_layer({_SHELL_KEYS[key]: _expanded(node, warnings)}, "a block")
     if key == "env":
         return _env(node, warnings)
+    known = (*_OWN_KEYS, *_STEP_KEYS, *_SHELL_KEYS, "env", *_ENGINE_KEYS)
+    meant = _OTHER_WORDS.get(key) or slip_for(key, known)
+    if meant and key.replace("-", "_") not in _ENGINE_KEYS:
+        warnings.append(
+            f'{node.origin}: "{key}" is only carried along as an option. Did you mean "{meant}"?'
+        )
     return step_layer({"options": Node(_flat(key, node), node.origin)}, "a block")
 
 
@@ -82,10 +109,10 @@ def _flat(key: str, node: Node) -> dict[str, Node]:
     return {name: entry for part in parts for name, entry in part.items()}
 
 
-def _time(node: Node, warnings: list[str]) -> int | str | None:
+def _time(node: Node, warnings: list[str]) -> int | str:
     written = nodes.word(node).lower()
     if written in ("0", "unlimited", "infinite"):
-        return None
+        return UNLIMITED
     if written == AUTO:
         return AUTO
     if re.fullmatch(_NUMBER, written):
@@ -112,10 +139,24 @@ def _config_keys(node: Node, warnings: list[str]) -> list[Setting]:
 def _env(node: Node, warnings: list[str]) -> Layer:
     layer = step_layer({"env": node}, "a block")
     earlier: dict[str, str] = {}
-    for name, entry in nodes.mapping(node).items():
+    entries, size = nodes.mapping(node), 0
+    warnings += _cut_at_commas(entries)
+    for name, entry in entries.items():
+        if entry.null and entry.value:
+            layer[f"env.{name}"] = Setting(None, entry.origin)
+            continue
         earlier[name] = _template(entry, earlier, warnings)
+        _check_expanded(entry, size := size + len(earlier[name]))
         layer[f"env.{name}"] = Setting(earlier[name], entry.origin)
     return layer
+
+
+def _check_expanded(node: Node, size: int) -> None:
+    if size > MAX_EXPANDED_KIB * 1024:
+        raise node.error(
+            f"with its variables replaced, this passes the limit of {MAX_EXPANDED_KIB} KiB.",
+            "Keep long values in a file.",
+        )
 
 
 def _expanded(node: Node, warnings: list[str]) -> Node:
@@ -142,7 +183,15 @@ def _template(node: Node, earlier: Mapping[str, str], warnings: list[str]) -> st
             warnings.append(f"{node.origin}: ${name} is not set, so it is empty here.")
         return text.escape(os.environ.get(name) or otherwise or "")
 
-    return _VARIABLE.sub(replace, nodes.text(node))
+    size = 0
+
+    def measured(found: re.Match[str]) -> str:
+        nonlocal size
+        value = replace(found)
+        _check_expanded(node, size := size + len(value))
+        return value
+
+    return _VARIABLE.sub(measured, nodes.text(node))
 
 
 _OWN_KEYS: Mapping[str, Callable[[Node, list[str]], object]] = {

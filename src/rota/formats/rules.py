@@ -8,16 +8,19 @@ from rota.formats.files import read_text, unreadable
 from rota.formats.nodes import Node
 from rota.formats.rule_blocks import keyed, read_block
 from rota.formats.yaml_nodes import read_yaml
-from rota.model.draft import Chain, Rule, Rules
-from rota.model.errors import Origin
+from rota.model.draft import Block, Chain, Rule, Rules
+from rota.model.errors import InputError, Origin
+from rota.model.slips import slip_for
 
 MAX_RULES_MIB = 4
 MAX_RULES_FILES = 100
+MAX_EXPANDED_MIB = 64
 
 _LIBRARIES = ("etc/batch", "~/.scout/etc/batch", "~/.rbbt/etc/batch")
 _ENDINGS = ("", ".yaml", ".yml")
 # These steer scout's own executor and its cleaning up.
 _IGNORED = ("keep", "default_resources")
+_KEYS = ("defaults", "chains", "skip", "import")
 _CHAIN_EXAMPLE = 'align: {workflow: Align, tasks: "trim, map"}'
 
 
@@ -36,6 +39,7 @@ class _Reader:
         self.rules = Rules([], {}, {}, {}, [], [])
         self._folder = folder
         self._seen: set[str] = set()
+        self._expanded = 0
 
     def read(self, named: Node, folder: str, importers: dict[str, str]) -> None:
         path = self._find(named, folder)
@@ -75,18 +79,38 @@ class _Reader:
         raise unreadable(path, FileNotFoundError()).at(named.origin)
 
     def _take(self, entries: dict[str, Node]) -> None:
-        chains: list[Chain] = []
+        common: list[Chain] = []
+        own: dict[str, list[Chain]] = {}
         for key, node in entries.items():
             if key == "defaults":
-                self.rules.defaults.append(read_block(node))
+                self.rules.defaults.append(self._block(node))
             elif key == "chains":
-                chains += _chains(node, None)
+                common = self._chains(node, "")
             elif key == "skip":
                 self._take_skips(node)
             elif key not in _IGNORED and not key.startswith("x-"):
-                chains += self._take_workflow(key, node)
+                own[key] = self._take_workflow(key, node)
+        # Between chains that are otherwise equal, the earlier in this list wins.
+        chains = [chain for workflow in sorted(own) for chain in own[workflow]]
+        places = {chain.name: chain.origin for chain in chains}
+        self.rules.warnings.extend(
+            f'{chain.origin}: there is a chain "{chain.name}" at {places[chain.name]} too, which '
+            "wins a tie between them. Rename one."
+            for chain in common
+            if chain.name in places
+        )
         hidden = {chain.name for chain in self.rules.chains}
-        self.rules.chains.extend(chain for chain in chains if chain.name not in hidden)
+        self.rules.chains.extend(chain for chain in chains + common if chain.name not in hidden)
+
+    def _block(self, node: Node, ignored: tuple[str, ...] = ()) -> Block:
+        block = read_block(node, ignored)
+        self._expanded += sum(len(v) for v, _ in block.layer.values() if isinstance(v, str))
+        if self._expanded > MAX_EXPANDED_MIB * 2**20:
+            raise node.error(
+                f"with variables replaced, the rules pass the limit of {MAX_EXPANDED_MIB} MiB.",
+                'Put what blocks share under "defaults".',
+            )
+        return block
 
     def _take_skips(self, node: Node) -> None:
         for workflow, tasks in keyed(node, 'Align: "sort, index"').items():
@@ -101,28 +125,45 @@ class _Reader:
                 'for each task. A value for every task goes under "defaults".'
             )
             return []
+        if workflow.islower() and (meant := slip_for(workflow, _KEYS)):
+            self.rules.warnings.append(
+                f'{node.origin}: "{workflow}" is read as a workflow. Did you mean "{meant}"?'
+            )
         chains: list[Chain] = []
         for task, entry in keyed(node, "").items():
             if task == "defaults":
-                defaults.append(read_block(entry))
+                defaults.append(self._block(entry))
             elif task == "chains":
-                chains += _chains(entry, workflow)
+                chains += self._chains(entry, workflow)
             else:
-                self.rules.tasks.setdefault(Rule(workflow, task), (read_block(entry), entry.origin))
+                self.rules.tasks.setdefault(
+                    Rule(workflow, task), (self._block(entry), entry.origin)
+                )
         return chains
 
+    def _chains(self, node: Node, enclosing: str) -> list[Chain]:
+        entries = keyed(node, _CHAIN_EXAMPLE)
+        return [self._chain(name, entry, enclosing) for name, entry in entries.items()]
 
-def _chains(node: Node, enclosing: str | None) -> list[Chain]:
-    chains = []
-    for name, entry in keyed(node, _CHAIN_EXAMPLE).items():
-        block = keyed(entry, _CHAIN_EXAMPLE)
-        tasks, own = block.pop("tasks", None), block.pop("workflow", None)
-        if tasks is None or not nodes.items(tasks):
-            raise entry.error(f'chain "{name}" has no "tasks".', f"Write it like {_CHAIN_EXAMPLE}.")
-        workflow = nodes.word(own) if own and not own.null else enclosing
-        settings = read_block(Node(block, entry.origin))
-        chains.append(Chain(name, entry.origin, _tasks(tasks, workflow or ""), settings))
-    return chains
+    def _chain(self, name: str, node: Node, workflow: str) -> Chain:
+        """Like a block, it keeps what is amiss for the jobs that it concerns."""
+        tasks: dict[Rule, Origin] = {}
+        block = self._block(node, ignored=("tasks", "workflow"))
+        try:
+            entries = keyed(node, _CHAIN_EXAMPLE)
+            if (own := entries.get("workflow")) and not own.null:
+                workflow = nodes.word(own)
+            tasks = _tasks(entries["tasks"], workflow) if "tasks" in entries else {}
+            if not tasks:
+                mend = f"Write it like {_CHAIN_EXAMPLE}."
+                raise node.error(f'chain "{name}" has no "tasks".', mend)
+            for rule, origin in tasks.items():
+                if len(rule.task.split()) > 1:
+                    cause = f'chain "{name}" lists "{rule.task[:60]}", a name with a space.'
+                    raise InputError(cause, "Put commas between tasks.", origin)
+        except InputError as error:
+            block = Block({}, [], error)
+        return Chain(name, node.origin, tasks, block, workflow)
 
 
 def _tasks(node: Node, workflow: str) -> dict[Rule, Origin]:

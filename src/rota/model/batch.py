@@ -2,8 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
+from rota.model.gpus import narrowest_gpu_type
 from rota.model.job import Request
-from rota.model.limits import MAX_NUMBER
+from rota.model.limits import MAX_EXPRESSION_LENGTH, MAX_NUMBER
+
+UNLIMITED_S = MAX_NUMBER
+"""As a batch's `time_s`: it has no limit for as long as it holds a member that has none."""
 
 
 def merged(requests: Mapping[Request, int], time_s: int | None = None) -> Request | None:
@@ -13,18 +17,21 @@ def merged(requests: Mapping[Request, int], time_s: int | None = None) -> Reques
     It is never less than a member needs. None if the members can never share a machine.
     """
     gpu_types = {request.gpu_type for request in requests if request.gpu_type}
+    gpu_type = narrowest_gpu_type(gpu_types)
     providers = _common_providers(requests)
-    if len(gpu_types) > 1 or providers is None:
+    requires = _all_of(request.requires for request in requests)
+    if (gpu_types and not gpu_type) or providers is None or len(requires) > MAX_EXPRESSION_LENGTH:
         return None
     total_s = sum(request.time_s * count for request, count in requests.items() if request.time_s)
     longest_s = _most(request.time_s for request in requests)
     if time_s and all(request.time_s for request in requests):
         time_s = min(time_s, total_s)  # What is left of a batch cannot use more than its limits.
+    elif time_s == UNLIMITED_S:
+        time_s = total_s = 0
     resources: dict[str, int] = {}
     for request in requests:
         for name, amount in request.resources:
             resources[name] = max(amount, resources.get(name, 0))
-    requires = list(dict.fromkeys(request.requires for request in requests if request.requires))
     return Request(
         cpus=max(request.cpus for request in requests),
         mem_mib=_most(request.mem_mib for request in requests),
@@ -32,15 +39,18 @@ def merged(requests: Mapping[Request, int], time_s: int | None = None) -> Reques
         time_s=_most((longest_s, time_s)) if time_s else min(total_s, MAX_NUMBER) or None,
         gpus=max(request.gpus for request in requests),
         gpu_mem_mib=_most(request.gpu_mem_mib for request in requests),
-        gpu_type=next(iter(gpu_types), None),
+        gpu_type=gpu_type,
         resources=tuple(sorted(resources.items())),
         providers=providers,
-        # On a line of its own, a closing bracket is safe from a comment at the end of a clause.
-        requires=" && ".join(f"({one}\n)" for one in requires)
-        if requires[1:]
-        else _first(requires),
+        requires=requires or None,
         rank=_first(request.rank for request in requests),
     )
+
+
+def _all_of(expressions: Iterable[str | None]) -> str:
+    clauses = list(dict.fromkeys(filter(None, expressions)))
+    # On a line of its own, a closing bracket is safe from a comment at the end of a clause.
+    return " && ".join(f"({one}\n)" for one in clauses) if clauses[1:] else "".join(clauses)
 
 
 def _common_providers(requests: Iterable[Request]) -> tuple[str, ...] | None:

@@ -12,6 +12,8 @@ from rota.model.job import Table
 
 AUTO = "auto"
 """The value of `mem` or `time` when the server is to size it."""
+UNLIMITED = "unlimited"
+"""The value of `time` when it is said to have no limit, which no batch may then put on it."""
 
 
 class Setting(NamedTuple):
@@ -84,6 +86,8 @@ class Chain(NamedTuple):
     tasks: dict[Rule, Origin]
     """An empty workflow is the job's own."""
     block: Block
+    workflow: str = ""
+    """That of its bare names."""
 
 
 class Rules(NamedTuple):

@@ -1,17 +1,18 @@
 """The planner: chains, `skip` and `pack` become a job's batches."""
 
-import gc
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from rota.model.batch import UNLIMITED_S
 from rota.model.config import ProviderConfig
 from rota.model.draft import Chain, Layer
 from rota.model.errors import InputError, Origin
 from rota.model.job import BatchSpec, JobSpec, Options
 from rota.model.space import Parameters
+from rota.model.units import format_duration
 from rota.planning import groups
+from rota.planning.batch_options import batch_options
 from rota.planning.graph import Step, pending_steps
 from rota.planning.groups import Group
 from rota.planning.hubs import Hubs
@@ -19,10 +20,8 @@ from rota.planning.riders import Riders
 from rota.planning.room import Room, Rooms
 from rota.planning.stages import find_stages
 
-MAX_GROUPS = 5_000_000
+MAX_GROUPS = 1_000_000
 """Of what the planner holds one by one: chained tasks, riders, their hosts and packs."""
-
-_ONE_OF = ("queue", "partition", "account")
 
 
 class Plan(NamedTuple):
@@ -35,19 +34,6 @@ class Plan(NamedTuple):
     warnings: list[str]
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Nearly all that planning makes stays alive, and searching it for garbage doubles the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@_collector_paused()
 def plan_batches(
     job: JobSpec,
     parameters: Parameters,
@@ -56,28 +42,27 @@ def plan_batches(
     providers: Mapping[str, ProviderConfig],
 ) -> Plan:
     steps = pending_steps(job, parameters, settled, chains)
-    planner = _Planner(parameters, providers, has_riders=any(step.skip for step in steps))
+    planner = _Planner(parameters, providers)
     stages = find_stages(steps, planner.rooms, planner.stage_splits)
-    planner.check_size(stages)
+    planner.admit(stages)
     for number, stage in enumerate(stages):
         planner.add_stage(number, stage)
     return planner.finish()
 
 
 class _Planner:
-    def __init__(
-        self, parameters: Parameters, providers: Mapping[str, ProviderConfig], has_riders: bool
-    ) -> None:
+    def __init__(self, parameters: Parameters, providers: Mapping[str, ProviderConfig]) -> None:
         self.rooms = Rooms(providers)
         self.stage_splits: list[str] = []
         self._hubs = Hubs(parameters)
-        self._riders = Riders(self._hubs, self.rooms) if has_riders else None
+        self._riders: Riders | None = None
         self._groups: list[Group] = []
         self._splits: dict[str, None] = {}
         self._notes: dict[str, None] = {}
         self._warnings: dict[str, None] = {}
 
-    def check_size(self, stages: Sequence[Sequence[Step]]) -> None:
+    def admit(self, stages: Sequence[Sequence[Step]]) -> None:
+        """Refuse what would take too much memory, before any of it is used."""
         listed = {step: step.space.size for stage in stages for step in stage if stage[1:]}
         for step in (step for stage in stages for step in stage):
             if step.skip:
@@ -93,9 +78,14 @@ class _Planner:
                 'Use a larger "pack" in place of a chain, or split the job.',
                 largest.settings["each"].origin if "each" in largest.settings else None,
             )
+        if any(step.skip for step in listed):
+            counted = (step for step, size in listed.items() if size == step.space.size)
+            spare = MAX_GROUPS - sum(listed.values())
+            self._riders = Riders(self._hubs, self.rooms, counted, spare)
 
     def add_stage(self, number: int, stage: Sequence[Step]) -> None:
         first, room = stage[0], self._room(stage)
+        self._check_chain_time(stage, room)
         split_pack = self._pack_splitter(stage)
         rides = self._riders if all(step.skip for step in stage) else None
         made: Iterable[Group]
@@ -117,19 +107,42 @@ class _Planner:
 
     def finish(self) -> Plan:
         batches = []
-        alike: dict[tuple[Step, ...], tuple[str | None, bool, Options]] = {}
+        alike: dict[tuple[Step, ...], tuple[str | None, Options]] = {}
         for group in (*self._groups, *(self._riders.hosts if self._riders else ())):
             if group.size == 1:
                 continue
             if (steps := group.steps) not in alike:
                 chain = next((step.chain.name for step in steps if step.chain), None)
-                alike[steps] = chain, any(step.shares_time for step in steps), self._options(steps)
-            chain, shares_time, options = alike[steps]
+                alike[steps] = chain, batch_options(steps, self._warn)
+                self._note_unstated(steps)
+            chain, options = alike[steps]
             members = [(step.place, start, stop) for step, start, stop in group.runs]
-            time_s = group.time_s if shares_time else None
+            time_s = _own_time(group)
             batches.append(BatchSpec(members=members, chain=chain, time_s=time_s, options=options))
         splits = [*self.stage_splits, *self._splits]
         return Plan(batches, splits, list(self._notes), list(self._warnings))
+
+    def _warn(self, warning: str) -> None:
+        self._warnings[warning] = None
+
+    def _check_chain_time(self, stage: Sequence[Step], room: Room) -> None:
+        """Any one member may use all of it, so that no split would help."""
+        for step in stage:
+            if step.chain and step.shares_time and step.time_s > room.time_s:
+                self._warn(
+                    f'{step.settings["time"].origin}: chain "{step.chain.name}" asks for '
+                    f"{format_duration(step.time_s)} and cannot run, since {room.too_long}. "
+                    'Lower its "time", or remove that so that the chain can be split.'
+                )
+
+    def _note_unstated(self, steps: Sequence[Step]) -> None:
+        for key in ("mem",) if any(step.unlimited for step in steps) else ("time", "mem"):
+            stating = [step for step in steps if key in step.settings]
+            if stating and (silent := [step for step in steps if key not in step.settings]):
+                self._notes[
+                    f'{stating[0].settings[key].origin}: "{silent[0].name}" states no {key}, so '
+                    f'the batch that it shares with "{stating[0].name}" allows none for it.'
+                ] = None
 
     def _room(self, steps: Iterable[Step]) -> Room:
         return self.rooms.of(step.spec.request for step in steps)
@@ -159,18 +172,9 @@ class _Planner:
             self._notes[f'{origin}: "{step.name}" keeps a batch of its own: {why}.'] = None
         return why is None
 
-    def _options(self, steps: Sequence[Step]) -> Options:
-        """The first step that has an option decides it, but the most GPUs decide `gres`."""
-        options: Options = {}
-        for step in steps:
-            for name, value in step.spec.options.items():
-                if options.setdefault(name, value) != value and name in _ONE_OF:
-                    winner = next(other for other in steps if name in other.spec.options)
-                    self._warnings[
-                        f'{step.settings[f"options.{name}"].origin}: "{step.name}" asks for the '
-                        f'{name} "{value}", but shares a batch with "{winner.name}", whose '
-                        f'"{options[name]}" is used.'
-                    ] = None
-        if with_gres := [step.spec for step in steps if "gres" in step.spec.options]:
-            options["gres"] = max(with_gres, key=lambda spec: spec.request.gpus).options["gres"]
-        return options
+
+def _own_time(group: Group) -> int | None:
+    """The batch's time, where that is not the sum of its members'."""
+    if any(step.unlimited for step in group.steps):
+        return UNLIMITED_S
+    return group.time_s if any(step.shares_time for step in group.steps) else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from rota.model.draft import Chain, Layer, Pack, Setting
+from rota.model.draft import UNLIMITED, Chain, Layer, Pack, Setting
 from rota.model.job import JobSpec, StepSpec
 from rota.model.ranges import RangeSet
 from rota.model.space import Parameters, Space
@@ -30,12 +30,15 @@ class Step:
         self.space = space
         self.settings = settings
         self.chain = chain
-        self.pending = space.everything() - RangeSet(spec.up_to_date)
+        self.pending = space.everything()
+        if spec.up_to_date:
+            self.pending = self.pending - RangeSet(spec.up_to_date)
         self.links: list[Link] = []
         self.skip = "skip" in settings and bool(settings["skip"].value)
         self.pack: Pack | None = settings["pack"].value if "pack" in settings else None
         self.time_s = spec.request.time_s or 0
         time: Setting | None = settings.get("time")
+        self.unlimited = time is not None and time.value == UNLIMITED
         self.shares_time = bool(chain and self.time_s and time is chain.block.layer.get("time"))
         """Whether its time is the chain's, which counts once for all the members of a group."""
 

@@ -1,14 +1,28 @@
 """Which of several values for a setting holds."""
 
-import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from rota.model.draft import JobDraft, Layer, Overrides, Setting, StepDraft
+from rota.model.draft import UNLIMITED, JobDraft, Layer, Overrides, Setting, StepDraft
 from rota.model.errors import InputError
+from rota.model.gpus import gpu_type_matches
+from rota.model.limits import MAX_NUMBER
+from rota.model.units import parse_size
+from rota.planning.gres import read_gres
 
 _GRES = "options.gres"
-_GPU_GRES = re.compile(r"gpu(?::(?![0-9]+$)([\w.-]+))?(?::([0-9]{1,6}))?")
+_WHOLE_NODE = "options.mem"
+_PER_CPU = ("options.mem_per_cpu", "options.mem-per-cpu")
+_OTHER_MEMS = frozenset((_WHOLE_NODE, *_PER_CPU))
+
+
+def settle_place(draft: JobDraft, step: StepDraft, overrides: Overrides) -> Layer:
+    """A step's place in the job, which decides its rules, and which they cannot change."""
+    given = draft.defaults | step.settings | overrides.every_step
+    given |= overrides.steps.get(step.name, ())
+    keys = ("after", "each", "rule")
+    return {key: given[key] for key in keys if key in given and given[key].value is not None}
 
 
 def settle_step(
@@ -23,10 +37,15 @@ def settle_step(
     layers = [*typed, *above, step.settings, draft.defaults, *below]
     settled = settle(layers)
     if above or below:
-        settled.pop("task_cpus", None)
-        settled.pop("cpus", None)
-        settled |= _cpus([typed, above, [step.settings, draft.defaults], below])
+        if "task_cpus" in settled or "cpus" in settled:
+            settled.pop("task_cpus", None)
+            settled.pop("cpus", None)
+            settled |= _cpus([typed, above, [step.settings, draft.defaults], below])
         settled |= _config_keys(layers)
+    if "time" not in settled:
+        _keep_unlimited(settled, layers, [*above, *below])
+    if not _OTHER_MEMS.isdisjoint(settled):
+        _reconcile_mem(settled, layers)
     if _GRES in settled:
         _reconcile_gpus(settled, layers)
     return settled
@@ -45,10 +64,14 @@ def values(layer: Layer, fields: dict[str, str]) -> dict[str, Any]:
     return {fields[key]: setting.value for key, setting in layer.items() if key in fields}
 
 
-def group(layer: Layer, name: str) -> Layer:
-    """The settings below a key such as `env`, by the rest of their keys."""
-    prefix = f"{name}."
-    return {key[len(prefix) :]: found for key, found in layer.items() if key.startswith(prefix)}
+def grouped(layer: Layer) -> defaultdict[str, Layer]:
+    """The settings below each key such as `env`, by the rest of their keys."""
+    found: defaultdict[str, Layer] = defaultdict(dict)
+    for key, setting in layer.items():
+        if "." in key:
+            name, _, rest = key.partition(".")
+            found[name][rest] = setting
+    return found
 
 
 def _cpus(sources: Sequence[Sequence[Layer]]) -> Layer:
@@ -70,6 +93,8 @@ def _cpus(sources: Sequence[Sequence[Layer]]) -> Layer:
 def _config_keys(layers: Sequence[Layer]) -> Layer:
     """Every layer's entries, the weakest first, since the last one wins at run time."""
     stated = [layer["config_keys"] for layer in layers if "config_keys" in layer]
+    if not stated:
+        return {}
     entries: dict[str, Setting] = {}
     for setting in stated:
         for entry in reversed(setting.value or ()):
@@ -77,33 +102,53 @@ def _config_keys(layers: Sequence[Layer]) -> Layer:
     return {"config_keys": Setting([*entries.values()][::-1], stated[0].origin)} if entries else {}
 
 
+def _keep_unlimited(settled: Layer, layers: Sequence[Layer], rules: Sequence[Layer]) -> None:
+    """Outside the rules, to undo `time` is to lift the limit. Within, it adds none to a batch."""
+    for layer in layers:
+        if "time" in layer:
+            if not any(layer is block for block in rules):
+                settled["time"] = Setting(UNLIMITED, layer["time"].origin)
+            return
+
+
+def _reconcile_mem(settled: Layer, layers: Sequence[Layer]) -> None:
+    """Of the ways to ask for memory only the strongest holds, and `mem_per_cpu` becomes `mem`."""
+    stated = {key: settled.pop(key) for key in (_WHOLE_NODE, "mem", *_PER_CPU) if key in settled}
+    if _WHOLE_NODE not in next((one for one in layers if "mem" in one or _WHOLE_NODE in one), ()):
+        stated.pop(_WHOLE_NODE, None)  # Even `mem: null` undoes `mem: 0`.
+    way = next((key for layer in layers for key in stated if key in layer), None)
+    if way not in _PER_CPU:
+        settled |= {way: stated[way]} if way else {}
+        return
+    written, origin = stated[way]
+    try:
+        each = parse_size(str(written))
+    except InputError as error:
+        raise error.at(origin) from None
+    mib = each * (settled["cpus"].value if "cpus" in settled else 1)
+    if mib > MAX_NUMBER:
+        cause = f'"{written}" for each CPU is too large a size.'
+        raise InputError(cause, "Check the unit: G is 1024 M.", origin)
+    settled |= {"mem": Setting(mib, origin)} if mib else {_WHOLE_NODE: Setting("0", origin)}
+
+
 def _reconcile_gpus(settled: Layer, layers: Sequence[Layer]) -> None:
     """Slurm's `gres` reserves the GPUs that it names, unless `gpus` is as strong and differs."""
     given, origin = settled[_GRES]
-    words = given if isinstance(given, list) else [str(given)]
-    entries = [entry.strip() for word in words for entry in word.split(",")]
-    others = [entry for entry in entries if entry.partition(":")[0] != "gpu"]
-    gpus = [_GPU_GRES.fullmatch(entry) for entry in entries if entry not in others]
-    if not all(gpus):
-        raise InputError(
-            f'"{",".join(words)}" is not a number of GPUs.',
-            "Write it like gpu:2 or gpu:a100:2.",
-            origin,
-        )
-    if not gpus:
+    gres = read_gres(given, origin)
+    if not gres.gpus:
         return
 
     def yields(key: str) -> bool:
         return key not in next(layer for layer in layers if key in layer or _GRES in layer)
 
-    count = sum(int(found[2] or 1) for found in gpus if found)
-    kinds = {found[1] for found in gpus if found}
     if yields("gpus"):
-        settled["gpus"] = Setting(count, origin)
-    if "gpus" in settled and settled["gpus"].value == count:
-        if len(kinds) == 1 and None not in kinds and yields("gpu_type"):
-            settled["gpu_type"] = Setting(kinds.pop(), origin)
-    elif others:
-        settled[_GRES] = Setting(others, origin)
-    else:
+        settled["gpus"] = Setting(gres.gpu_count, origin)
+    agrees = "gpus" in settled and settled["gpus"].value == gres.gpu_count
+    if agrees and len(gres.gpu_types) == 1 and (kind := next(iter(gres.gpu_types))):
+        if yields("gpu_type"):
+            settled["gpu_type"] = Setting(kind, origin)
+        agrees = "gpu_type" not in settled or gpu_type_matches(settled["gpu_type"].value, kind)
+    if not agrees:
         del settled[_GRES]
+        settled |= {_GRES: Setting(gres.others, origin)} if gres.others else {}

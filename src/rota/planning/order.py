@@ -1,7 +1,6 @@
 """An order for a graph that does not depend on how it was written down."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from graphlib import TopologicalSorter
 from typing import TypeVar
 
 from rota.model.job import JobSpec
@@ -10,13 +9,23 @@ T = TypeVar("T", bound=Hashable)
 
 
 def by_depth(after: Mapping[T, Iterable[T]], name: Callable[[T], str]) -> list[T]:
-    """Each node after those that it waits for, and by name among those of one depth."""
-    sorter = TopologicalSorter(after)
-    sorter.prepare()
+    """Each node after those that it waits for, and by name among those of one depth. No cycles."""
+    later: dict[T, list[T]] = {node: [] for node in after}
+    waits = dict.fromkeys(after, 0)
+    for node, earlier in after.items():
+        for other in earlier:
+            later[other].append(node)
+            waits[node] += 1
     order: list[T] = []
-    while ready := sorter.get_ready():
-        order += sorted(ready, key=name)
-        sorter.done(*ready)
+    ready = [node for node, count in waits.items() if not count]
+    while ready:
+        level, ready = sorted(ready, key=name), []
+        order += level
+        for node in level:
+            for other in later[node]:
+                waits[other] -= 1
+                if not waits[other]:
+                    ready.append(other)
     return order
 
 

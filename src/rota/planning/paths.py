@@ -5,10 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from fnmatch import translate
+from functools import cache, cached_property
 from glob import escape
 
 from rota.model import text
-from rota.model.draft import Layer, Setting
+from rota.model.draft import Command, Layer, Setting
 from rota.model.errors import InputError, Origin
 from rota.model.job import JobSpec, StepSpec
 from rota.model.space import Parameters
@@ -33,8 +34,13 @@ def check_paths(job: JobSpec, parameters: Parameters, settled: Mapping[str, Laye
             inputs.append(Setting(step.stdin, settings["stdin"].origin))
         for template, origin in inputs:
             warnings += files.check_input(step, template, origin)
+        if step.inputs:
+            warnings += files.check_line_breaks(inputs[: len(step.inputs)], settings["run"].value)
+        for key, folder in (("dir", step.dir), ("venv", step.venv)):
+            if folder:
+                warnings += files.check_folder(step, key, folder, settings[key].origin)
         warnings += _shared_files(step, parameters, settings)
-    return warnings
+    return [*warnings, *_shared_outputs(job, settled)]
 
 
 class _Files:
@@ -48,6 +54,7 @@ class _Files:
                 self._makers[_canonical(template)].append(step.name)
         self._followers: dict[str, set[str]] = {}
         self._outputs: tuple[set[str], re.Pattern[str]] | None = None
+        self._missing = cache(self._first_missing)
 
     def check_input(self, step: StepSpec, template: str, origin: Origin) -> Iterator[str]:
         if makers := self._makers.get(_canonical(template)):
@@ -57,20 +64,51 @@ class _Files:
                     f'wait for it. Add "after: {makers[0]}".'
                 )
             return
-        if (missing := self._first_missing(template)) is None:
+        if (missing := self._missing(template)) is None:
             return
         cause = (
             f'step "{step.name}" reads "{missing}", which does not exist and is no step\'s output.'
         )
-        # Earlier work that does not say what it makes may well make this.
-        earlier = [self._steps[on.step] for on in step.after]
-        if self._job.after or not all(other.outputs or other.stdout for other in earlier):
+        if self._follows_unknown_work(step):
             yield f"{origin}: {cause}"
         elif re.search(r"[*?]", missing):
             raise InputError(cause, "For a pattern, use a parameter with {glob: PATTERN}.", origin)
         else:
             mend = 'Check the path, or list it in the "outputs" of the step that makes it.'
             raise InputError(cause, mend, origin)
+
+    def check_folder(
+        self, step: StepSpec, key: str, template: str, origin: Origin
+    ) -> Iterator[str]:
+        """Only a warning, since the machine that runs the task may have it."""
+        if not self._follows_unknown_work(step) and (missing := self._missing(template)):
+            yield (
+                f'{origin}: the {key} "{missing}" does not exist and is no step\'s output. '
+                "A task cannot start without it."
+            )
+
+    def check_line_breaks(self, inputs: list[Setting], command: Command) -> Iterator[str]:
+        for template, origin in inputs:
+            if "\n" in template or not self._multiline.isdisjoint(text.names(template)):
+                cause = "an input's path holds a line break, but $ROTA_INPUTS lists one a line."
+                if any("ROTA_INPUTS" in word for word, _ in command.argv):
+                    raise InputError(cause, "Rename the file.", origin)
+                yield f"{origin}: {cause}"
+
+    @cached_property
+    def _multiline(self) -> set[str]:
+        """The parameters that have a line break in a value."""
+        return {
+            name
+            for table in self._job.tables
+            for name, column in zip(table.names, table.columns, strict=False)
+            if "\n" in "".join(column)
+        }
+
+    def _follows_unknown_work(self, step: StepSpec) -> bool:
+        """Earlier work that does not say what it makes may well make what is missing."""
+        earlier = (self._steps[on.step] for on in step.after)
+        return bool(self._job.after) or not all(other.outputs or other.stdout for other in earlier)
 
     def _follows(self, name: str, maker: str) -> bool:
         """Whether a step is the maker, or waits for it through any chain of steps."""
@@ -140,14 +178,32 @@ def _upwards(path: str) -> Iterator[str]:
 
 
 def _shared_files(step: StepSpec, parameters: Parameters, settings: Layer) -> Iterator[str]:
-    if parameters.of(step).size == 1:
+    if (tasks := parameters.of(step).size) == 1:
         return
     written = [("stdout", step.stdout), ("stderr", step.stderr)]
     for key, template in (*written, *(("outputs", path) for path in step.outputs)):
         if not template or template.startswith("/dev/"):
             continue
-        if not {*step.each, "ROTA_INDEX", "ROTA_TASK"}.intersection(text.names(template)):
+        names = text.names(template)
+        if "ROTA_INDEX" in names or "ROTA_TASK" in names:
+            continue
+        files = parameters.space([name for name in step.each if name in names]).size
+        if files < tasks:
+            who, write = ("every task", "writes") if files == 1 else ("several tasks", "write")
             yield (
-                f'{settings[key].origin}: every task of "{step.name}" writes to the same file. '
-                "Put $ROTA_INDEX or a parameter in its name."
+                f'{settings[key].origin}: {who} of "{step.name}" {write} to the same file. '
+                "Put $ROTA_INDEX or each of its parameters in the name."
             )
+
+
+def _shared_outputs(job: JobSpec, settled: Mapping[str, Layer]) -> Iterator[str]:
+    makers: dict[str, str] = {}
+    for step in job.steps:
+        for template in step.outputs:
+            if template.startswith("/dev/") or "ROTA_TASK" in text.names(template):
+                continue
+            if (other := makers.setdefault(_canonical(template), step.name)) != step.name:
+                yield (
+                    f'{settled[step.name]["outputs"].origin}: "{step.name}" and "{other}" both '
+                    f'write "{template}". Give each a file of its own.'
+                )

@@ -5,12 +5,12 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from rota.model.draft import Chain, JobDraft, Layer, Overrides
-from rota.model.errors import InputError, suggest
+from rota.model.errors import InputError, Origin, suggest
 from rota.model.job import JobSpec
 from rota.model.space import Parameters
 from rota.model.validate import check_task_count, validate_job
 from rota.planning.environments import Environments
-from rota.planning.layers import settle, settle_step
+from rota.planning.layers import settle, settle_place, settle_step
 from rota.planning.paths import check_paths
 from rota.planning.scope import Scope
 from rota.planning.steps import build_step, listed
@@ -26,17 +26,22 @@ class Resolved(NamedTuple):
     chains: dict[str, Chain]
     """For each step that is in one."""
     remarks: list[str]
+    """Why rules were not used, or tasks do not share a batch. Splits are warnings too."""
 
 
 def resolve(
     draft: JobDraft, overrides: Overrides, environ: Mapping[str, str], host: str = ""
 ) -> Resolved:
-    settled = {step.name: settle_step(draft, step, overrides) for step in draft.steps}
-    _check_order(draft, settled)
+    places = {step.name: settle_place(draft, step, overrides) for step in draft.steps}
+    _check_order(draft, places)
     tables = Tables(draft.params, overrides.params)
     warnings = [*draft.warnings, *tables.warnings]
-    each = {name: tables.each(listed(settings, "each")) for name, settings in settled.items()}
-    constants = tables.constants(swept={name for names in each.values() for name in names})
+    each = {name: tables.each(listed(settings, "each")) for name, settings in places.items()}
+    if draft.steps[0].indexed and not each[draft.steps[0].name]:
+        cause = 'an array sweeps over its indices, so it cannot be without "each".'
+        raise InputError(cause, 'Leave out the array, or the change to "each".', Origin("--set"))
+    swept = {name for names in each.values() for name in names}
+    constants = tables.constants(swept)
     scopes = {name: Scope(name, names, tables, constants) for name, names in each.items()}
     chains: dict[str, Chain] = {}
     remarks: list[str] = []
@@ -44,14 +49,17 @@ def resolve(
         from rota.planning.chains import Shape
         from rota.planning.rules import apply_rules
 
-        swept = Parameters(tables.used({name for names in each.values() for name in names}))
-        after = {name: [on for on, _ in listed(found, "after")] for name, found in settled.items()}
-        ruled = apply_rules(draft.rules(), draft, overrides, settled, Shape(after, each, swept))
+        shaping = Parameters(tables.used(swept))
+        _check_size(shaping, each, places)
+        after = {name: [on for on, _ in listed(found, "after")] for name, found in places.items()}
+        ruled = apply_rules(draft.rules(), draft, overrides, places, Shape(after, each, shaping))
         settled, chains, remarks = ruled.settings, ruled.chains, ruled.remarks
         warnings += ruled.warnings
         for name, scope in scopes.items():
             entries = listed(settled[name], "config_keys")
             scope.constants["ROTA_CONFIG_KEYS"] = ",".join(entry for entry, _ in entries)
+    else:
+        settled = {step.name: settle_step(draft, step, overrides) for step in draft.steps}
     environments = Environments(environ, warnings)
     steps = [
         build_step(step, settled[step.name], scopes[step.name], environments, warnings)
@@ -66,7 +74,7 @@ def resolve(
         submit_host=host,
         **{key: found.value for key, found in settle([overrides.job, draft.settings]).items()},
     )
-    _check_size(job, settled)
+    _check_size(Parameters(job.tables), {step.name: step.each for step in steps}, places)
     _check_arrays(job, tables, constants)
     try:
         parameters = validate_job(job)
@@ -81,6 +89,13 @@ def _check_order(draft: JobDraft, settled: Mapping[str, Layer]) -> None:
         name: {dependency.step: origin for dependency, origin in listed(settings, "after")}
         for name, settings in settled.items()
     }
+    written: set[str] = set()
+    for name, earlier in graph.items():
+        if not written.issuperset(earlier):
+            break
+        written.add(name)
+    else:
+        return  # Each step comes after those that it waits for, as is usual.
     for name, earlier in graph.items():
         for other, origin in earlier.items():
             if other not in graph:
@@ -102,13 +117,14 @@ def _check_order(draft: JobDraft, settled: Mapping[str, Layer]) -> None:
         ) from None
 
 
-def _check_size(job: JobSpec, settled: Mapping[str, Layer]) -> None:
-    parameters = Parameters(job.tables)
-    sizes = {step.name: parameters.of(step).size for step in job.steps}
+def _check_size(
+    parameters: Parameters, each: Mapping[str, list[str]], places: Mapping[str, Layer]
+) -> None:
+    sizes = {step: parameters.space(names).size for step, names in each.items()}
     try:
         check_task_count(sum(sizes.values()))
     except InputError as error:
-        raise error.at(settled[max(sizes, key=sizes.__getitem__)]["each"].origin) from None
+        raise error.at(places[max(sizes, key=sizes.__getitem__)]["each"].origin) from None
 
 
 def _check_arrays(job: JobSpec, tables: Tables, constants: Mapping[str, str]) -> None:

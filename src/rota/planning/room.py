@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rota.model.batch import merged
 from rota.model.config import ProviderConfig
+from rota.model.gpus import gpu_type_matches, narrowest_gpu_type
 from rota.model.job import Request
 from rota.model.limits import MAX_BATCH_TASKS, MAX_NUMBER
 from rota.model.units import format_duration
@@ -41,9 +42,7 @@ class Rooms:
     def _find(self, requests: frozenset[Request]) -> Room:
         whole = merged(dict.fromkeys(requests, 1))
         if whole is None:
-            kinds = {request.gpu_type for request in requests if request.gpu_type}
-            what = "kinds of GPU" if len(kinds) > 1 else "providers"
-            return Room(refusal=f"they cannot share a machine, since they need different {what}")
+            return Room(refusal=_why_apart(requests))
         names = self._able(whole)
         # What fits nowhere even alone gains nothing by a split. The server reports it.
         if not names and all(map(self._able, requests)):
@@ -70,9 +69,10 @@ def _fits(request: Request, provider: ProviderConfig) -> bool:
     """An amount that the configuration leaves to be detected is taken to be enough."""
     gpus = None
     if provider.gpus is not None:
-        kind, least = _letters(request.gpu_type or ""), request.gpu_mem_mib or 0
+        kind, least = request.gpu_type, request.gpu_mem_mib or 0
         gpus = sum(
-            (gpu.type is None or kind in _letters(gpu.type)) and (gpu.mem_mib or least) >= least
+            (not kind or gpu.type is None or gpu_type_matches(kind, gpu.type))
+            and (gpu.mem_mib or least) >= least
             for gpu in provider.gpus
         )
     amounts = (
@@ -85,5 +85,9 @@ def _fits(request: Request, provider: ProviderConfig) -> bool:
     return all(offered is None or (wanted or 0) <= offered for wanted, offered in amounts)
 
 
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.lower()))
+def _why_apart(requests: frozenset[Request]) -> str:
+    if merged({Request(requires=request.requires): 1 for request in requests}) is None:
+        return 'together, their "requires" are longer than an expression may be'
+    kinds = {request.gpu_type for request in requests if request.gpu_type}
+    what = "kinds of GPU" if kinds and not narrowest_gpu_type(kinds) else "providers"
+    return f"they cannot share a machine, since they need different {what}"

@@ -5,7 +5,8 @@ Stages form no cycle. Nor then can batches that stay within stages and keep to t
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 
 from rota.planning.graph import Step
 from rota.planning.order import by_depth
@@ -13,18 +14,15 @@ from rota.planning.room import Rooms
 
 
 class _Stage:
-    __slots__ = ("earlier", "later", "requests", "steps", "watched")
+    __slots__ = ("earlier", "later", "name", "requests", "steps", "watched")
 
     def __init__(self, step: Step) -> None:
+        self.name = step.name
         self.steps = {step}
         self.requests = {step.spec.request}
         self.watched = {link.upstream for link in step.links if link.on_failure}
         self.earlier: set[_Stage] = set()
         self.later: set[_Stage] = set()
-
-    @property
-    def name(self) -> str:
-        return min(step.name for step in self.steps)
 
 
 def find_stages(steps: Sequence[Step], rooms: Rooms, splits: list[str]) -> list[list[Step]]:
@@ -57,11 +55,13 @@ def find_stages(steps: Sequence[Step], rooms: Rooms, splits: list[str]) -> list[
 
 
 def _objection(one: _Stage, two: _Stage, rooms: Rooms) -> str | None:
+    """Why the stage of the latest step cannot join one that the step waits for."""
     if watched := (one.watched & two.steps) | (two.watched & one.steps):
         return (
             f'a step that runs when "{min(s.name for s in watched)}" fails must outlast its batch'
         )
-    if between := _between(two, one) or _between(one, two):
+    # No way leads from `one` to `two`: it would have kept the step out of `one` before now.
+    if between := _between(two, one):
         return f'as one batch it would form a cycle with "{between}", which has to run in between'
     return rooms.of(one.requests | two.requests).refusal
 
@@ -70,18 +70,37 @@ def _between(first: _Stage, last: _Stage) -> str | None:
     """A step of a third stage on the way from one to the other."""
     if len(last.earlier) == (first in last.earlier):
         return None
-    reached = first.later - {last}
-    pending = list(reached)
+    # Either side holds every way between them, and one is often far smaller than the other.
+    ahead: set[_Stage] = set()
+    behind: set[_Stage] = set()
+    forwards = _walk(first, last, attrgetter("later"), ahead)
+    backwards = _walk(last, first, attrgetter("earlier"), behind)
+    while next(forwards, False):
+        if not next(backwards, False):
+            ahead = set()
+            for _ in _walk(first, last, lambda stage: stage.later & behind, ahead):
+                pass
+            break
+    return min((stage.name for stage in ahead & last.earlier), default=None)
+
+
+def _walk(
+    start: _Stage, end: _Stage, onward: Callable[[_Stage], set[_Stage]], reached: set[_Stage]
+) -> Iterator[bool]:
+    """Fill `reached` with what lies onward but not past `end`, pausing at each link."""
+    pending = [start]
     for stage in pending:
-        new = stage.later - reached - {last}
-        reached |= new
-        pending += new
-    return min((stage.name for stage in reached & last.earlier), default=None)
+        for other in onward(stage):
+            if other is not end and other not in reached:
+                reached.add(other)
+                pending.append(other)
+            yield True
 
 
 def _join(one: _Stage, two: _Stage, stage_of: dict[Step, _Stage]) -> None:
     kept, gone = (one, two) if len(one.steps) > len(two.steps) else (two, one)
     stage_of.update(dict.fromkeys(gone.steps, kept))
+    kept.name = min(kept.name, gone.name)
     kept.steps |= gone.steps
     kept.requests |= gone.requests
     kept.watched |= gone.watched

@@ -1,14 +1,15 @@
 """One step's settled settings, as a StepSpec."""
 
+import re
 from math import inf
 from typing import Any
 
 from rota.model import text
-from rota.model.draft import AUTO, Layer, StepDraft
+from rota.model.draft import AUTO, UNLIMITED, Layer, Setting, StepDraft
 from rota.model.errors import InputError
 from rota.model.job import Checkpoint, Request, Retries, StepSpec
 from rota.planning.environments import Environments
-from rota.planning.layers import group, values
+from rota.planning.layers import grouped, values
 from rota.planning.scope import Scope
 
 # For each key of a layer, the field that it fills.
@@ -37,7 +38,8 @@ def build_step(
     if "run" not in settings:
         raise InputError(f'step "{step.name}" has no command.', 'Give it a "run".', step.origin)
     environment = environments.place(settings.get("export"))
-    inherited, env = environments.captured[environment], group(settings, "env")
+    groups = grouped(settings)
+    inherited, env = environments.captured[environment], groups["env"]
     warnings += scope.check_shell(settings["run"], env, inherited)
     fields: dict[str, Any] = {
         "argv": [scope.argument(word) for word in settings["run"].value.argv],
@@ -53,7 +55,12 @@ def build_step(
                 f'{setting.origin}: {name} uses the memory of step "{step.name}", which is 0, '
                 'since it states no "mem".'
             )
-        if name in scope.each:
+        if name == "CUDA_VISIBLE_DEVICES":
+            warnings.append(
+                f"{setting.origin}: {name} is ignored, since rota sets it to the GPUs that a task "
+                'is given. Ask for them with "gpus".'
+            )
+        if name in scope.each or (name in scope.constants and not name.startswith("ROTA_")):
             cause = f'"{name}" is set here, and is a parameter of step "{step.name}" too.'
             raise InputError(cause, "Rename one.", setting.origin)
     constants = {name: text.escape(value) for name, value in scope.constants.items()}
@@ -62,12 +69,12 @@ def build_step(
         each=scope.each,
         indexed=step.indexed,
         after=list(dict.fromkeys(dependency for dependency, _ in listed(settings, "after"))),
-        request=_request(settings),
+        request=_request(settings, groups["resources"]),
         auto=[key for key in ("mem", "time") if key in settings and settings[key].value == AUTO],
-        retries=_retries(settings, warnings),
-        checkpoint=_checkpoint(settings, warnings),
-        attributes={name: found.value for name, found in group(settings, "attributes").items()},
-        options={name: found.value for name, found in group(settings, "options").items()},
+        retries=_retries(groups["retries"], warnings),
+        checkpoint=_checkpoint(groups["checkpoint"], settings, warnings),
+        attributes={name: found.value for name, found in groups["attributes"].items()},
+        options={name: _option(name, found) for name, found in groups["options"].items()},
         environment=environment,
         env=constants | {name: setting.value for name, setting in env.items()},
         **values(settings, _STEP),
@@ -75,21 +82,29 @@ def build_step(
     )
 
 
-def _request(settings: Layer) -> Request:
+def _option(name: str, setting: Setting) -> Any:
+    """Engines take options a line at a time. YAML's folded text ends in a line break."""
+    value = setting.value.rstrip("\n") if isinstance(setting.value, str) else setting.value
+    if re.search(r"[\n\r]", "".join(value) if isinstance(value, list) else str(value)):
+        cause = f'the option "{name}" holds a line break.'
+        raise InputError(cause, "Write it on one line.", setting.origin)
+    return value
+
+
+def _request(settings: Layer, counts: Layer) -> Request:
     fields = values(settings, _REQUEST)
     for field in ("mem_mib", "time_s"):
-        if fields.get(field) == AUTO:
+        if fields.get(field) in (AUTO, UNLIMITED):
             del fields[field]
     if fields.setdefault("gpus", int("gpu_mem" in settings or "gpu_type" in settings)) == 0:
         # A step that opts out of GPUs also opts out of the kind that the defaults name.
         fields |= {"gpu_mem_mib": None, "gpu_type": None}
-    counts = group(settings, "resources")
     resources = tuple(sorted((name, count) for name, (count, _) in counts.items() if count))
     return Request(resources=resources, **fields)
 
 
-def _retries(settings: Layer, warnings: list[str]) -> Retries | None:
-    if not (given := group(settings, "retries")):
+def _retries(given: Layer, warnings: list[str]) -> Retries | None:
+    if not given:
         return None
     fields = values(given, _RETRIES)
     if "attempts" not in given:
@@ -108,8 +123,7 @@ def _retries(settings: Layer, warnings: list[str]) -> Retries | None:
     return Retries(**fields)
 
 
-def _checkpoint(settings: Layer, warnings: list[str]) -> Checkpoint | None:
-    given = group(settings, "checkpoint")
+def _checkpoint(given: Layer, settings: Layer, warnings: list[str]) -> Checkpoint | None:
     if "on" not in given or not given["on"].value:
         return None
     checkpoint = Checkpoint(**values(given, _CHECKPOINT))
