@@ -1,6 +1,6 @@
 from rota.core import events
 from rota.model.hooks import Answer, HookPoints
-from rota.model.job import Retries
+from rota.model.job import JobDependency, Retries
 from rota.model.records import Amendment
 from rota.model.requests import Changes
 from rota.model.states import Outcome
@@ -145,3 +145,31 @@ def test_zero_lifts_a_limit(sim):
     sim.sweep(3, mem_mib=100, time_s=5)
     sim.edit(1, mem_mib=0)
     assert (sim.request("1/work:2").mem_mib, sim.request("1/work:2").time_s) == (None, 5)
+
+
+def test_a_hold_outlasts_the_failure_and_retry_of_what_comes_before(sim):
+    sim.submit(step("test"), step("deploy", after=["test"]))
+    sim.hold("1/deploy:0")
+    sim.fail("1/test:0")
+    sim.retry(1)
+    sim.finish_all()
+    assert sim.phase("1/deploy:0") == "held"
+
+
+def test_a_held_task_whose_dependency_failed_is_skipped_once_released(sim):
+    sim.submit(step())
+    sim.submit(step(), held=True, after=[JobDependency(job="1")])
+    sim.fail(TASK)
+    assert sim.state(2) == "held"
+    sim.release(2)
+    assert (sim.phase("2/work:0"), sim.state(2)) == ("blocked", "cancelled")
+
+
+def test_max_fails_keeps_a_success_that_a_hook_had_held(simulate):
+    sim = simulate(hooks=HookPoints(after_attempt=True))
+    sim.sweep(3, job={"max_fails": 1})
+    sim.finish(TASK)
+    answer(sim, error="it raised")
+    sim.fail("1/work:1")
+    answer(sim)
+    assert sim.phase(TASK) == "succeeded"

@@ -1,3 +1,4 @@
+from rota.core.policy import placement
 from rota.model.config import ProviderConfig
 from rota.model.job import BatchSpec, Retries
 from rota.model.states import Outcome
@@ -97,3 +98,30 @@ def test_packed_tasks_keep_their_own_outcomes(sim):
     sim.finish_all(lambda task: Outcome.EXIT if task.endswith(":1") else Outcome.SUCCEEDED)
     assert sim.store.job(1).counts == {"succeeded": 5, "failed": 1}
     assert sim.core.state.counters.allocation == 2
+
+
+def test_a_pack_that_outgrows_the_providers_time_goes_in_parts(simulate):
+    sim = simulate(local=ProviderConfig(cpus=1, max_time_s=60))
+    sim.sweep(4, time_s=10, job={"batches": [BatchSpec(members=[(0, 0, 4)])], "held": True})
+    sim.edit(1, time_s=20)
+    sim.release(1)
+    assert sizes(sim, "1/work:0") == (3, 1, None, 60)
+    sim.finish_all()
+    assert sim.state(1) == "succeeded"
+
+
+def test_a_batch_carries_no_step_past_a_start_expression(simulate):
+    sim = simulate(picky=ProviderConfig(cpus=1, start='Step != "b"'), other=ProviderConfig(cpus=1))
+    sim.submit(step("a"), step("b", after=["a"]), batches=together(0, 1))
+    sim.finish_all()
+    assert [sim.attempts(task)[0].machine for task in sim.starts] == ["picky", "other"]
+
+
+def test_a_job_at_its_limit_is_passed_over_in_one_look(sim, monkeypatch):
+    packs = [BatchSpec(members=[(0, start, start + 2)]) for start in range(0, 400, 2)]
+    sim.sweep(400, job={"batches": packs, "max_parallel": 1})
+    looks, sift = [], placement.sift
+    monkeypatch.setattr(placement, "sift", lambda *args: looks.append(args) or sift(*args))
+    sim.submit(step())
+    assert "2/work:0" in sim.running()
+    assert len(looks) < 10

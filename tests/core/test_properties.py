@@ -1,13 +1,19 @@
 """Random graphs, users and faults. The simulation checks every invariant after each cycle."""
 
+import os
 import random
 import tempfile
 from collections import Counter
+from math import inf
 
 import pytest
 
+from rota.core import events
+from rota.core.effects import Prepare
 from rota.model.config import Gpu, ProviderConfig
+from rota.model.hooks import Answer, HookPoints
 from rota.model.job import BatchSpec, Dependency, JobDependency, Retries, Table
+from rota.model.requests import Changes
 from rota.model.space import Parameters
 from rota.model.states import Outcome, When
 from tests.support.simulation import Simulation, numbers, step
@@ -38,6 +44,7 @@ def random_job(chance, earlier_jobs):
                 each=chance.sample(["sample", "lane", "seed"], chance.randint(0, 2)),
                 cpus=chance.choice([1, 1, 2, 3]),
                 mem_mib=chance.choice([None, 3000]),
+                time_s=chance.choice([None, 10]),
                 gpus=chance.choice([0, 0, 0.5, 1]),
                 max_parallel=chance.choice([None, None, 2]),
                 retries=Retries(attempts=chance.randint(0, 2), delay_s=chance.choice([0, 5])),
@@ -82,6 +89,30 @@ def meddle(sim, chance, jobs):
     )()
 
 
+HOOK_ANSWERS = [
+    *[Answer()] * 4,
+    Answer(error="it raised"),
+    Answer(retry=True, changes=Changes(mem_mib=100)),
+    Answer(retry=False),
+]
+
+
+def answer_a_hook(sim, chance, answers):
+    question = sim.questions.pop(chance.randrange(len(sim.questions)))
+    if isinstance(question, Prepare):
+        members = question.allocation.members
+        said = [chance.choice(answers), *[Answer()] * (len(members) - 1)]
+        sim.apply(events.Prepared(question.allocation.id, said))
+    else:
+        a = question.attempt
+        sim.apply(events.Reviewed(a.job, a.step, a.position, a.number, chance.choice(answers)))
+
+
+def stored_parts(job):
+    steps = [(s.phases, s.tasks, s.record, [lane.positions for lane in s.lanes]) for s in job.steps]
+    return job.record, steps
+
+
 def check_order(sim, job):
     """No attempt began before all that it had to see succeed had done so."""
     for its_step in job.steps:
@@ -99,30 +130,38 @@ def check_order(sim, job):
                         assert last.finished <= starts[0]
 
 
-@pytest.mark.parametrize("seed", range(60))
+def heal(sim, chance, jobs):
+    for job in jobs:
+        sim.release(job)
+    while sim.questions or sim.running() or sim.core.next_wake() < inf:
+        while sim.questions:
+            answer_a_hook(sim, chance, [Answer()])
+        sim.finish_all()
+        sim.advance(100)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ROTA_TEST_SEEDS", "60"))))
 def test_whatever_happens_work_finishes_once_and_in_order(seed):
     chance = random.Random(seed)
     with tempfile.TemporaryDirectory() as folder:
-        one, two = ProviderConfig(cpus=3, gpus=[Gpu("0")]), ProviderConfig(cpus=2)
-        sim, jobs = Simulation(f"{folder}/rota.db", one=one, two=two), []
+        one, two = ProviderConfig(cpus=3, gpus=[Gpu("0")], max_time_s=50), ProviderConfig(cpus=2)
+        hooks = HookPoints(before_attempt=seed % 5 == 0, after_attempt=seed % 3 == 0)
+        sim, jobs = Simulation(f"{folder}/rota.db", hooks, one=one, two=two), []
         for _ in range(120):
             if not jobs or (len(jobs) < 5 and chance.random() < 0.1):
                 steps, job = random_job(chance, jobs)
                 jobs.append(sim.submit(*steps, **job))
+            elif sim.questions and chance.random() < 0.6:
+                answer_a_hook(sim, chance, HOOK_ANSWERS)
             elif sim.running() and chance.random() < 0.7:
                 after_s = chance.choice([0.0001, 0.0001, 0.0001, 0.001, 1])
                 sim.finish(chance.choice(sim.running()), chance.choice(ENDINGS), after_s)
             else:
                 meddle(sim, chance, jobs)
             for number, live in sim.core.state.jobs.items():
-                stored = sim.stored_job(number)
-                assert [s.phases for s in stored.steps] == [s.phases for s in live.steps]
-                assert stored.record == live.record
+                assert stored_parts(sim.stored_job(number)) == stored_parts(live)
 
-        for job in jobs:
-            sim.release(job)
-        sim.advance(10)
-        sim.finish_all()
+        heal(sim, chance, jobs)
         assert not sim.core.state.jobs, "every task that fits somewhere starts in the end"
         for job in map(sim.job, jobs):
             check_order(sim, job)
@@ -130,4 +169,5 @@ def test_whatever_happens_work_finishes_once_and_in_order(seed):
                 story = sim.story(task)
                 assert None not in story
                 assert "succeeded" not in story[:-1]
+                assert ("succeeded" in story) == (sim.phase(task) == "succeeded")
                 assert len(story) >= Counter(sim.starts)[task]

@@ -160,9 +160,9 @@ def test_with_no_past_the_first_tasks_size_the_rest(sim):
 
 def test_max_fails_stops_a_sweep_but_not_its_cleanup(sim):
     tidy = step("tidy", after=[Dependency(step="work", when=When.ALWAYS)])
-    sim.submit(step(each=["i"]), tidy, tasks=1000, max_fails=3)
+    sim.submit(step(each=["i"]), tidy, step("mail", after=["tidy"]), tasks=1000, max_fails=3)
     sim.finish_all(lambda task: Outcome.EXIT if "work" in task else Outcome.SUCCEEDED)
-    assert sim.store.job(1).counts == {"succeeded": 1, "failed": 4, "cancelled": 996}
+    assert sim.store.job(1).counts == {"succeeded": 2, "failed": 4, "cancelled": 996}
 
 
 @pytest.fixture

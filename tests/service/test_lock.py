@@ -30,3 +30,11 @@ def test_a_holder_notices_that_its_home_has_gone(tmp_path):
     (tmp_path / "lock").unlink()
     assert not lock.beat()
     lock.release()
+
+
+def test_a_holder_that_was_given_up_for_dead_steps_down(tmp_path):
+    lock = HomeLock(str(tmp_path / "lock"), on_network=True)
+    (tmp_path / "lock").write_text("login2 7\n")
+    assert not lock.beat()
+    lock.release()
+    assert (tmp_path / "lock").read_text() == "login2 7\n"

@@ -127,3 +127,12 @@ def test_a_bad_machine_is_benched_for_all_to_see(rota):
         "spare": "ready",
     }
     assert rota.json("why", rota.submit("--provider", "local", "--", "true"))["reason"] == "benched"
+
+
+def test_bytes_that_are_not_text_in_a_failure_stop_nothing(rota):
+    script = rota.work / "odd"
+    script.write_bytes(b"#!/opt/caf\xe9/sh\n")
+    script.chmod(0o755)
+    rota("run", "--", script, expect=1)
+    assert outcomes(rota) == ["launch_error"]
+    rota("run", "--", "true")

@@ -28,3 +28,12 @@ def test_a_name_that_reads_as_an_id_is_refused_and_any_other_finds_its_job(rota)
     for name in ("2nd try", "a/b:3"):
         job = rota.submit("-J", name, "--", "true")
         assert [found["id"] for found in rota.json("status", name)] == [job]
+
+
+def test_an_allocation_lists_the_tasks_that_ran_in_it_and_why_picks_the_failure(rota):
+    rota.write("rules.yaml", "chains: {all: {tasks: 'a, b, c'}}")
+    steps = "{a: {run: 'true'}, b: {after: a, run: 'false'}, c: {after: b, run: 'true'}}"
+    rota("run", rota.write("job.yaml", f"rules: rules.yaml\nsteps: {steps}"), expect=1)
+    [allocation] = rota.json("allocs")
+    assert allocation["tasks"] == ["1/a:0", "1/b:0"]
+    assert rota.json("why", allocation["id"])["id"] == "1/b:0"

@@ -110,14 +110,14 @@ class _Server(uvicorn.Server):
     async def main_loop(self) -> None:
         """uvicorn's own ticks ten times a second, which would be most of an idle server's cost."""
         requests, busy_at = 0, time.monotonic()
-        while not self._leaving.is_set():
+        while not self._leaving.is_set() and not self._service.stopped:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._leaving.wait(), _TICK_S)
             web = self.server_state
             if web.total_requests != requests or web.tasks or self._service.state.jobs:
                 requests, busy_at = web.total_requests, time.monotonic()
             if not self._lock.beat():
-                log.error("its home has been deleted")
+                log.error("its home has been deleted, or another host has taken it")
                 break
             if self._idle_exit_s and time.monotonic() - busy_at >= self._idle_exit_s:
                 log.info("idle for %d s", self._idle_exit_s)

@@ -1,17 +1,19 @@
 """An allocation's life: placed, prepared, run member by member, and released."""
 
+from collections.abc import Iterator
+
 from rota.core import attempts
 from rota.core.batches import link_members
 from rota.core.effects import Assign, Prepare, Recall
-from rota.core.events import Ended, Prepared, Recalled, Released, RunnerGone, Started
-from rota.core.job import BatchLane, Lane
+from rota.core.events import Ended, Prepared, Recalled, Released, RunnerGone, Started, Tasks
+from rota.core.job import BatchLane, Job, Lane
 from rota.core.machine import Allocation
 from rota.core.policy.lead import shape_key
 from rota.core.policy.placement import Placement
 from rota.core.room import Shortfall
 from rota.core.state import State
 from rota.model.ranges import RangeSet
-from rota.model.records import AllocationRecord, AttemptRecord, Member, Phase
+from rota.model.records import AllocationRecord, Amendment, AttemptRecord, Member, Phase
 from rota.model.states import Outcome
 
 
@@ -94,8 +96,7 @@ def prepared(state: State, event: Prepared) -> None:
             attempts.hold_next(state, step, member.position, reason)
             objection = True
         elif answer.amendment:
-            earlier = member.amendment
-            member.amendment = earlier.then(answer.amendment) if earlier else answer.amendment
+            member.amendment = (member.amendment or Amendment()).then(answer.amendment)
     if objection:
         _release(state, allocation, state.now)
         return
@@ -113,6 +114,27 @@ def recall(state: State, allocation: Allocation) -> None:
     record.recalled = True
     state.ledger.allocations[record.id] = record
     state.ledger.effects.append(Recall(record))
+
+
+def holding(state: State, job: Job, tasks: Tasks) -> Iterator[tuple[Allocation, list[Member]]]:
+    """The allocations that hold any of these tasks unfinished, each with those members."""
+    # Newest first, so that the runner drops its lead before it frees a slot for it.
+    for number in sorted(job.allocations, reverse=True):
+        allocation = state.allocations[number]
+        members = [
+            member
+            for member in allocation.record.members
+            if not (member.outcome or member.returned)
+            and member.position in tasks.get(member.step, ())
+        ]
+        if members:
+            yield allocation, members
+
+
+def recall_unstarted(state: State, job: Job, tasks: Tasks) -> None:
+    for allocation, members in holding(state, job, tasks):
+        if not allocation.record.recalled and any(member.started is None for member in members):
+            recall(state, allocation)
 
 
 def recall_leads(state: State, spared_owner: str | None = None, spared_from: int = 0) -> None:
@@ -193,6 +215,8 @@ def released(state: State, event: Released) -> None:
     allocation = state.allocations.get(event.allocation)
     if allocation is None:
         return
+    if allocation.record.lead and not allocation.record.recalled:
+        allocation.steps[0].recent_s = None  # It waited in vain, so the tasks are short no longer.
     _release(state, allocation, event.time)
     heir = state.allocations.get(event.heir or 0)
     if heir is not None and heir.record.lead:

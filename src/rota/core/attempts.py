@@ -15,7 +15,7 @@ from rota.core.profiles import changed, describe_change
 from rota.core.state import State
 from rota.model.hooks import Answer
 from rota.model.ranges import RangeSet
-from rota.model.records import AttemptRecord, Phase, TaskRecord
+from rota.model.records import Amendment, AttemptRecord, Phase, TaskRecord
 from rota.model.states import Outcome
 from rota.model.units import format_duration, plural
 
@@ -31,7 +31,8 @@ def ended(state: State, step: Step, attempt: AttemptRecord, cancelled: bool) -> 
             dependencies.end(state, step, RangeSet.of(position), (Phase.RUNNING,), Phase.CANCELLED)
             return
     if state.hooks.after_attempt and not cancelled:
-        state.task(step, position).in_review = attempt
+        task = state.task(step, position)
+        task.in_review, task.attempts = attempt, attempt.number
         review(state, step, attempt, Phase.RUNNING)
     else:
         conclude(state, step, attempt, Phase.RUNNING)
@@ -86,8 +87,7 @@ def conclude(
 
     _charge(task, decision.cost, attempt)
     if answer.amendment:
-        earlier = task.amendment
-        task.amendment = earlier.then(answer.amendment) if earlier else answer.amendment
+        task.amendment = (task.amendment or Amendment()).then(answer.amendment)
     later = changed(decision.profile, answer.changes) if answer.changes else decision.profile
     if len(state.machines) == 1:
         later = replace(later, avoid=())  # There is nowhere else, so it can stay in its lane.

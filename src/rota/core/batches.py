@@ -4,6 +4,7 @@ A batch is formed afresh whenever a member changes. So after a failure, a hold o
 that can still go make a new, smaller batch, and nothing that has finished runs again.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from functools import lru_cache
 
@@ -29,12 +30,12 @@ def form_unsettled(state: State) -> None:
 
 
 def _form(state: State, batch: Batch) -> None:
-    parts = _choose(state, batch, check_each=False)
-    profile = _profile(state, batch, parts) if parts else None
+    parts = _choose(state, batch, trim=False)
+    profile = _profile(state, parts, batch.spec.time_s) if parts else None
     if parts and profile is None:
         # Together they fit nowhere, so take as many as do. The others follow later.
-        parts = _choose(state, batch, check_each=True)
-        profile = _profile(state, batch, parts) if parts else None
+        parts = _choose(state, batch, trim=True)
+        profile = _profile(state, parts, None) if parts else None
     if profile is None:
         return
     batch.blocker = _outside_blocker(batch, parts)
@@ -46,7 +47,7 @@ def _form(state: State, batch: Batch) -> None:
     state.queue.add(batch.lane)
 
 
-def _choose(state: State, batch: Batch, check_each: bool) -> list[Part]:
+def _choose(state: State, batch: Batch, trim: bool) -> list[Part]:
     """The pending members, but for those that follow a member which is left behind."""
     parts: list[Part] = []
     chosen = {step: RangeSet() for step in batch.members}
@@ -62,21 +63,35 @@ def _choose(state: State, batch: Batch, check_each: bool) -> list[Part]:
                 positions = positions - link.needing(left)
         for lane in step.lanes:
             part = Part(lane, positions & lane.positions)
-            if part.positions and (not check_each or _profile(state, batch, [*parts, part])):
+            if part.positions and trim:
+                part = _as_many_as_fit(state, parts, part)
+            if part.positions:
                 parts.append(part)
                 chosen[step] |= part.positions
     return parts
 
 
-def _profile(state: State, batch: Batch, parts: list[Part]) -> Profile | None:
+def _as_many_as_fit(state: State, parts: list[Part], part: Part) -> Part:
+    def first(count: int) -> Part:
+        return Part(part.lane, part.positions.slice(0, count))
+
+    counts = range(1, len(part.positions) + 1)
+    return first(
+        bisect_left(counts, True, key=lambda n: not _profile(state, [*parts, first(n)], None))
+    )
+
+
+def _profile(state: State, parts: list[Part], time_s: int | None) -> Profile | None:
     """None if no machine could ever run them all."""
     profiles: dict[Profile, int] = {}
     for lane, positions in parts:
         profiles[lane.profile] = profiles.get(lane.profile, 0) + len(positions)
-    profile = _together(tuple(profiles.items()), batch.spec.time_s)
-    if profile is None or not state.could_run(parts[0].lane.step)(profile):
+    profile = _together(tuple(profiles.items()), time_s)
+    if profile is None:
         return None
-    return profile
+    # A batch is matched as its first step, which must not carry another past a `start`.
+    alike = len({state.matcher.key(part.lane.step, profile) for part in parts}) == 1
+    return profile if alike and state.could_run(parts[0].lane.step)(profile) else None
 
 
 @lru_cache(maxsize=256)

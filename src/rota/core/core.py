@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import inf
 from typing import assert_never
 
-from rota.core import actions, allocations, attempts, batches, events, jobs
+from rota.core import actions, allocations, attempts, batches, cancelling, events, jobs
 from rota.core.effects import Assign, Effect, Prepare, Recall, Review
 from rota.core.ledger import Ledger
 from rota.core.machine import STARTING
@@ -98,7 +98,7 @@ class Core:
         state = self.state
         state.now = now
         attempts.queue_due_retries(state)
-        actions.halt_broken_jobs(state)
+        cancelling.halt_broken_jobs(state)
         jobs.retire_finished(state)
         batches.form_unsettled(state)
         walk = Pass(state, now)

@@ -11,7 +11,8 @@ from rota.model.ranges import RangeSet
 from rota.model.records import WENT_WRONG, Phase
 from rota.model.states import When
 
-_UNDECIDED = (Phase.WAITING, Phase.HELD)
+# A held task is judged only once it is released, so that no retry can undo its hold.
+_UNDECIDED = (Phase.WAITING,)
 _REOPENED = (Phase.BLOCKED, Phase.UNNEEDED, Phase.QUEUED, Phase.DELAYED)
 
 
@@ -79,6 +80,8 @@ class _Ripple:
             self._state.gather(step, positions, (Phase.WAITING,), Phase.HELD)
             return self
         if step.job.record.awaiting:
+            if step.job.record.blocked_by is not None:
+                self.end(step, positions, _UNDECIDED, Phase.BLOCKED)
             return self
         for link in step.links:
             self.end(step, link.broken(positions), (Phase.WAITING,), Phase.BLOCKED)

@@ -49,8 +49,18 @@ def _check_job(state: State, job: Job) -> None:
         for phase in (Phase.ASSIGNED, Phase.RUNNING):
             held = allocated.get((step.index, phase), RangeSet())
             _require(held == step.phases.get(phase, RangeSet()), f"{phase} is not {held}", step)
+        for position in step.among(step.batched, (Phase.QUEUED,)):
+            _check_batched(state, step, position)
     _require(+job.counts == counts, f"job {job.id} miscounts its tasks")
     _require(job.unfinished == sum(n for p, n in counts.items() if p not in ENDED), "unfinished")
+
+
+def _check_batched(state: State, step: Step, position: int) -> None:
+    batch = step.batch_of(position)
+    assert batch is not None
+    moving = batch.lane or batch.out or batch.blocker
+    hopeless = not state.could_run(step)(step.lane_of(position).profile)
+    _require(bool(moving or hopeless), "a ready task's batch is going nowhere", step)
 
 
 def _check_sets(step: Step) -> None:

@@ -13,7 +13,7 @@ from rota.core.link import Link
 from rota.model.ids import task_id
 from rota.model.job import BatchSpec, JobSpec, StepSpec
 from rota.model.join import Join
-from rota.model.ranges import RangeSet
+from rota.model.ranges import RangeSet, among_keys
 from rota.model.records import ENDED, SHOWN_AS, JobRecord, Phase, Profile, StepRecord, TaskRecord
 from rota.model.space import Parameters
 from rota.model.states import JobState, TaskState
@@ -166,6 +166,10 @@ class Step:
                 found |= self.phases[phase] & positions
         return found
 
+    def records(self, positions: RangeSet) -> list[TaskRecord]:
+        """Of those tasks that have one."""
+        return [self.tasks[position] for position in among_keys(positions, self.tasks)]
+
     def counts(self) -> dict[TaskState, int]:
         return shown_counts({phase: len(members) for phase, members in self.phases.items()})
 
@@ -254,6 +258,9 @@ class Job:
 
     def everything(self) -> dict[int, RangeSet]:
         return {step.index: step.space.everything() for step in self.steps}
+
+    def by_step(self, tasks: dict[int, RangeSet]) -> list[tuple[Step, RangeSet]]:
+        return [(self.steps[at], tasks[at]) for at in sorted(tasks) if tasks[at]]
 
     @property
     def over(self) -> bool:

@@ -98,7 +98,6 @@ def size_step(state: State, step: Step, usage: Usage) -> None:
 
 def open_gates(state: State, job: Job, ended_jobs: Mapping[int, JobState]) -> None:
     """Let a new or retried job begin, or make it wait for the jobs that it depends on."""
-    job.record.blocked_by = None
     if not job.record.awaiting:
         _admit_all(state, job)
     for other in list(job.record.awaiting):
@@ -130,8 +129,7 @@ def _hear_of_end(state: State, job: Job, other: int, ending: JobState | None) ->
         return
     record.blocked_by = other
     state.tell(job, "skipped", f"job {other}, which it waited for, {_ENDINGS[ending]}")
-    for step in job.steps:
-        state.gather(step, step.space.everything(), (Phase.WAITING, Phase.HELD), Phase.BLOCKED)
+    _admit_all(state, job)
 
 
 _ENDINGS = {

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Hashable
+from math import inf
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -31,8 +32,9 @@ class TaskClass:
         self.lanes: list[Lane] = []
         """In order of arrival."""
 
-    def after(self, lane: Lane) -> Lane | None:
-        at = bisect_right(self.lanes, lane.order, key=_ORDER)
+    def after(self, order: tuple[int, ...]) -> Lane | None:
+        """The first lane past all whose order starts with this one."""
+        at = bisect_right(self.lanes, (*order, inf), key=_ORDER)
         return self.lanes[at] if at < len(self.lanes) else None
 
 

@@ -90,6 +90,3 @@ class Room:
             self.gpu_used[gpu] = self.gpu_used.get(gpu, 0) + sign * gpu_share(request)
             mem = request.gpu_mem_mib or 0
             self.gpu_mem_used[gpu] = self.gpu_mem_used.get(gpu, 0) + sign * mem
-
-    def give_back(self, request: Request, gpus: Iterable[str]) -> None:
-        self.take(request, gpus, sign=-1)

@@ -49,6 +49,7 @@ SHOWN_AS = {
     Phase.BLOCKED: TaskState.SKIPPED,
     Phase.UNNEEDED: TaskState.SKIPPED,
 }
+UNSTARTED = (Phase.WAITING, Phase.QUEUED, Phase.HELD, Phase.DELAYED)
 WENT_WRONG = (Phase.FAILED, Phase.CANCELLED, Phase.BLOCKED)
 ENDED = frozenset({*WENT_WRONG, Phase.SUCCEEDED, Phase.UP_TO_DATE, Phase.UNNEEDED})
 

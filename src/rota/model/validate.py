@@ -20,6 +20,8 @@ _STEP_NAME = re.compile(r"\w[\w.+#@-]*")
 _RESERVED = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|PWD|OLDPWD|IFS|ENV|CDPATH|TMPDIR|LANG|PS4|SHELLOPTS|GLOBIGNORE"
     r"|E?UID|PPID|RANDOM|SECONDS|LINENO|GROUPS|_|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS"
+    r"|OPT(IND|ARG|ERR)|SHLVL|HISTCMD|EPOCH(SECONDS|REALTIME)|SRANDOM|FUNCNAME|FUNCNEST|DIRSTACK"
+    r"|PIPESTATUS|PS[12]|COMP_WORDBREAKS|POSIXLY_CORRECT|EXECIGNORE"
     r"|PYTHON(PATH|HOME)|BASH\w*|(LD|LC|ROTA)_\w*"
 )
 _LARGEST_NUMBER = 10**18 - 1
@@ -120,6 +122,11 @@ def check_request(request: Request) -> None:
         )
     if not request.gpus and (request.gpu_mem_mib or request.gpu_type):
         raise InputError("a GPU type or memory is asked for, but no GPU.", "Ask for one too.")
+    for name, _ in request.resources:
+        if name.lower() in (*Request.__struct_fields__, "memory", "disk"):
+            raise InputError(
+                f'"{name}" cannot name a resource: rota counts that itself.', "Rename it."
+            )
     _check_unique("resource", (name for name, _ in request.resources))
 
 

@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from rota.core.machine import STARTING
 from rota.hooks.host import HookHost
@@ -66,7 +66,8 @@ async def running_service(home: Home, config: Config) -> AsyncIterator[Desk]:
             yield Desk(service, hooks, home.logs)
         finally:
             loop.cancel()
-            await asyncio.gather(loop, return_exceptions=True)
+            with suppress(asyncio.CancelledError):
+                await loop
             await asyncio.gather(*(provider.close() for provider in providers.values()))
 
 

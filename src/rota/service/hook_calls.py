@@ -94,10 +94,11 @@ class HookCalls:
 
     async def _review(self, attempt: AttemptRecord) -> None:
         service, answer = self._service, Answer()
-        job, record = (
+        job, live = (
             service.state.jobs.get(attempt.job),
-            service.store.allocation(attempt.allocation),
+            service.state.allocations.get(attempt.allocation),
         )
+        record = live.record if live else service.store.allocation(attempt.allocation)
         if service.state.hooks.after_attempt and job and record:
             step = job.steps[attempt.step]
             task = _task_facts(step, _for_review(step, record.member(step.index, attempt.position)))

@@ -5,11 +5,11 @@ import fcntl
 import os
 import socket
 import time
+from contextlib import suppress
 
 from rota.model.errors import UnavailableError
 
-HEARTBEAT_S = 15
-_SILENT_FOR_S = 4 * HEARTBEAT_S
+_SILENT_FOR_S = 60
 
 
 class AlreadyRunningError(UnavailableError):
@@ -20,11 +20,12 @@ class HomeLock:
     """A kernel lock, which ends with the process.
 
     Some network mounts keep locks to one host, so there the file also names its holder, who
-    touches it every `HEARTBEAT_S`.
+    keeps touching it.
     """
 
     def __init__(self, path: str, on_network: bool) -> None:
         self._path = path
+        self._holder = f"{socket.gethostname()} {os.getpid()}\n".encode()
         self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             self._take(on_network)
@@ -53,18 +54,24 @@ class HomeLock:
             )
         if locked_out:
             raise AlreadyRunningError("a server is already running for this home.")
-        holder = f"{here} {os.getpid()}\n".encode()
-        os.pwrite(self._fd, holder, 0)
-        os.ftruncate(self._fd, len(holder))
+        os.pwrite(self._fd, self._holder, 0)
+        os.ftruncate(self._fd, len(self._holder))
 
     def beat(self) -> bool:
-        """Show that the holder lives. False if the home has been deleted."""
+        """Show that the holder lives. False if the home has been deleted, or is another's now."""
         try:
+            if not self._is_ours():
+                return False
             os.utime(self._fd)
             return os.path.samestat(os.fstat(self._fd), os.stat(self._path))
         except OSError as error:
             return error.errno not in (errno.ENOENT, errno.ESTALE)
 
+    def _is_ours(self) -> bool:
+        return os.pread(self._fd, 512, 0) == self._holder
+
     def release(self) -> None:
-        os.ftruncate(self._fd, 0)
+        with suppress(OSError):
+            if self._is_ours():
+                os.ftruncate(self._fd, 0)
         os.close(self._fd)

@@ -11,6 +11,7 @@ from rota.model.ids import LAST, Reference, is_id, parse_allocation, parse_refer
 from rota.model.ranges import RangeSet
 from rota.model.records import AllocationRecord, JobRecord, Phase
 from rota.model.requests import Selection
+from rota.model.states import Outcome
 from rota.model.units import plural
 from rota.service.service import Service
 
@@ -25,8 +26,8 @@ class Picked(NamedTuple):
     whole: bool
     """Whether the job itself was named, with no filter."""
 
-    def by_step(self) -> Iterator[tuple[Step, RangeSet]]:
-        return ((self.job.steps[at], self.tasks[at]) for at in sorted(self.tasks))
+    def by_step(self) -> list[tuple[Step, RangeSet]]:
+        return self.job.by_step(self.tasks)
 
 
 class Subject(NamedTuple):
@@ -107,9 +108,12 @@ class Lookup:
         return record
 
     def subject(self, text: str, owner: str) -> Subject:
-        """Of several jobs with one name, the latest. An allocation means its first task."""
+        """Of several jobs with one name, the latest. Of an allocation, a task yet to succeed."""
         if allocation := self.allocation(text):
-            job, first = self.job(self.record(allocation.job)), allocation.members[0]
+            job = self.job(self.record(allocation.job))
+            first = min(
+                allocation.members, key=lambda m: m.returned or m.outcome is Outcome.SUCCEEDED
+            )
             return Subject(job, job.steps[first.step], first.position)
         records, reference = self.records(text, owner)
         return _narrow(self.job(records[-1]), reference)
@@ -156,7 +160,7 @@ class Lookup:
         for text in selection.ids:
             if allocation := self.allocation(text):
                 job = self.job(self.record(allocation.job))
-                for member in allocation.members:
+                for member in (member for member in allocation.members if not member.returned):
                     yield Picked(job, {member.step: RangeSet.of(member.position)}, False)
                 continue
             records, reference = self.records(text, owner)

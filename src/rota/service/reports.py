@@ -84,7 +84,10 @@ class Reports:
             (pick.job, record)
             for pick in self._lookup.pick(selection, owner)
             for record in self._store.allocations(pick.job.id)
-            if pick.whole or any(m.position in pick.tasks.get(m.step, ()) for m in record.members)
+            if pick.whole
+            or any(
+                m.position in pick.tasks.get(m.step, ()) and not m.returned for m in record.members
+            )
         )
         return [views.allocation_view(*one) for one in islice(found, offset, offset + limit)]
 

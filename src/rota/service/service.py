@@ -21,6 +21,7 @@ log = logging.getLogger("rota")
 Write = Callable[[Commit], None]
 """Adds to a commit something that the core does not know of, such as a journal's offset."""
 
+_STOPPING = UnavailableError("the server is stopping.", "Try again.")
 _RECOVERY_PAUSE_S = 1
 _DEEP_LEAD = 16
 _GATHER_S = 0.005
@@ -80,6 +81,8 @@ class Service:
         self.core = Core(config, hooks, store.snapshot())
         self._inbox: list[_Entry] = []
         self._mail = asyncio.Event()
+        self._fault: BaseException | None = None
+        self.stopped = False
         self._alarm: asyncio.TimerHandle | None = None
         self._waiters: dict[asyncio.Future[None], Callable[[], bool]] = {}
         self._background: set[asyncio.Task[None]] = set()
@@ -111,6 +114,8 @@ class Service:
 
     async def request(self, events: Sequence[Event], write: Write | None = None) -> list[int]:
         """The core's answers, once they are stored. UnavailableError if nothing was."""
+        if self.stopped:
+            raise _STOPPING
         reply: asyncio.Future[list[int]] = asyncio.get_running_loop().create_future()
         self._inbox.append(_Entry(events, write, reply))
         self._mail.set()
@@ -139,7 +144,9 @@ class Service:
     def _background_ended(self, task: asyncio.Task[None]) -> None:
         self._background.discard(task)
         if not task.cancelled() and task.exception():
-            log.error("background work failed", exc_info=task.exception())
+            # What it was for would wait for ever, so start again from what is stored.
+            self._fault = task.exception()
+            self._mail.set()
 
     async def run(self) -> None:
         """Serve until cancelled."""
@@ -153,11 +160,15 @@ class Service:
                 except Exception as error:
                     await self._recover(error)
         finally:
+            self.stopped = True
             await self._cancel_background()
-            self._refuse(UnavailableError("the server is stopping.", "Try again."))
+            self._refuse(_STOPPING)
 
     async def _cycle_for_ever(self) -> None:
         while True:
+            if self._fault is not None:
+                fault, self._fault = self._fault, None
+                raise fault
             self._mail.clear()
             self._cancel_alarm()
             self.cycle()
@@ -208,7 +219,7 @@ class Service:
             if self.problem != error.cause:
                 log.error("%s", error.cause)
         else:
-            log.exception("a cycle failed")
+            log.error("starting afresh after a bug", exc_info=error)
             refusal = UnavailableError(f"the server met a bug: {error!r}.", "See its log.")
         self.problem = refusal.cause
         self.core = Core(self.config, self._hooks, self.store.snapshot())
@@ -219,6 +230,7 @@ class Service:
         self._refuse(refusal)
         self._wake_waiters()
         await self._cancel_background()
+        self._fault = None
         await asyncio.sleep(_RECOVERY_PAUSE_S)
 
     def _refuse(self, error: UnavailableError) -> None:

@@ -148,7 +148,7 @@ def allocation_view(job: Job, record: AllocationRecord) -> AllocationView:
         provider=record.machine,
         machine=record.machine,
         native_id=None,
-        tasks=[job.steps[m.step].task_id(m.position) for m in record.members],
+        tasks=[job.steps[m.step].task_id(m.position) for m in record.members if not m.returned],
         state=_allocation_state(record),
         job_version=record.job_version,
         cpus=record.request.cpus,

@@ -11,7 +11,7 @@ from msgspec import json
 
 from rota.model.errors import UnavailableError
 from rota.model.job import JobSpec
-from rota.model.ranges import Span
+from rota.model.ranges import RangeSet, Span
 from rota.model.records import (
     AllocationRecord,
     AttemptRecord,
@@ -81,11 +81,15 @@ class Store:
         )
 
     def _with_progress(self, allocation: AllocationRecord) -> AllocationRecord:
-        for member in allocation.members if allocation.finished is None else ():
-            task = (member.position, member.position + 1)
-            for attempt in self.attempts(allocation.job, member.step, task):
-                if attempt.allocation == allocation.id:
-                    member.started, member.outcome = attempt.started, attempt.outcome
+        if allocation.finished is not None:
+            return allocation
+        members = {(member.step, member.position): member for member in allocation.members}
+        for step in {step for step, _ in members}:
+            for span in RangeSet.each(at for its, at in members if its == step).spans():
+                for attempt in self.attempts(allocation.job, step, span):
+                    if attempt.allocation == allocation.id:
+                        member = members[step, attempt.position]
+                        member.started, member.outcome = attempt.started, attempt.outcome
         return allocation
 
     def whole_job(self, record: JobRecord) -> StoredJob:

@@ -61,6 +61,14 @@ def on_trial(lane: Lane) -> bool:
     return untried and job.record.fails + job.counts[Phase.DELAYED] >= job.spec.max_fails
 
 
+def _passed_with(lane: Lane) -> tuple[int, ...]:
+    """The lanes that need no look after this one, by order: a limit stops a whole job or step."""
+    limited = [limit.of for limit in limits_reached(lane)] if lane.queued else []
+    if lane.step.job in limited:
+        return lane.order[:2]
+    return lane.order[:3] if limited else lane.order
+
+
 def _must_wait(lane: Lane) -> bool:
     return bool(limits_reached(lane)) or on_trial(lane)
 
@@ -116,7 +124,7 @@ class Pass:
             yield from self._fill(lane, machines)
             if lane.queued and not (machines and _must_wait(lane)):
                 self._wait_for(lane, machines)
-            elif following := task_class.after(lane):
+            elif following := task_class.after(_passed_with(lane)):
                 heappush(heap, (following.order, following, task_class))
 
     def _machines_for(self, lane: Lane, task_class: TaskClass) -> list[Machine]:

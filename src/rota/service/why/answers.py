@@ -53,7 +53,7 @@ class Why:
         phases = [phase for phase in _EXAMPLES if counts[phase]]
         phases = phases or [next(phase for phase in _OTHERWISE if counts[phase])]
         if counts.total() == 1:
-            step, positions = next(pick.by_step())
+            [(step, positions)] = pick.by_step()
             found = self._task(step, positions.first)
         else:
             found = self._many(pick, phases, counts)
