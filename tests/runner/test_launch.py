@@ -1,6 +1,7 @@
 """How a task is started, and what is said when it cannot be."""
 
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -161,3 +162,26 @@ def test_each_member_has_its_own_empty_scratch(runner):
     assert [mode for mode, _ in seen] == ["700"] * 5
     assert len({path for _, path in seen}) == 5
     assert not any(os.path.exists(path) for _, path in seen)
+
+
+def test_a_soft_limit_on_cpu_time_is_not_passed_on(start):
+    usual = resource.getrlimit(resource.RLIMIT_CPU)
+    resource.setrlimit(resource.RLIMIT_CPU, (100_000, usual[1]))
+    try:
+        runner = start()
+    finally:
+        resource.setrlimit(resource.RLIMIT_CPU, usual)
+    soft, hard = runner.run("ulimit -St; ulimit -Ht")["out"].split()
+    assert soft == hard
+
+
+def test_a_umask_holds_for_one_task(runner):
+    usual = runner.run("umask")["out"]
+    assert runner.run("umask", umask=0o123)["out"] == "0123\n"
+    assert runner.run("umask")["out"] == usual
+
+
+def test_records_hold_only_valid_text(runner):
+    runner.script("old😀", b"#!/opt/caf\xe9/sh\n")
+    message = runner.run(["./old😀"])["message"]
+    assert message == r'"./old😀" has a bad interpreter: "/opt/caf\xe9/sh" cannot be run.'

@@ -165,3 +165,5 @@ class JobSpec(Spec, frozen=True, kw_only=True):
     after: list[JobDependency] = []
     held: bool = False
     submit_host: str = ""
+    umask: Annotated[int, Meta(ge=0, le=0o777)] | None = None
+    """The submitter's, which tasks start with."""

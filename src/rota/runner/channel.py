@@ -3,16 +3,34 @@
 from __future__ import annotations
 
 import json
+import re
 import socket
 import sys
 from typing import Any
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decode = json.JSONDecoder().raw_decode
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def line(message: object) -> bytes:
     return (_encode(message) + "\n").encode()
+
+
+def clean_line(message: object) -> bytes:
+    """A line for the server. Bytes of a name that are not UTF-8 are spelled out, as in `\\xe9`."""
+    plain = line(message)
+    return line(_clean(message)) if b"\\ud" in plain else plain
+
+
+def _clean(value: object) -> object:
+    if isinstance(value, str):
+        return _SURROGATE.sub(lambda found: f"\\x{ord(found[0]) & 0xFF:02x}", value)
+    if isinstance(value, dict):
+        return {_clean(key): _clean(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_clean(item) for item in value]
+    return value
 
 
 class Channel:

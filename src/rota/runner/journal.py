@@ -7,7 +7,7 @@ import os
 from bisect import bisect_right
 from contextlib import suppress
 
-from .channel import line
+from .channel import clean_line
 from .protocol import Record
 
 SEGMENT_BYTES = 2**20
@@ -33,7 +33,7 @@ class Journal:
 
     def append(self, record: Record) -> int:
         """Queue a record for `flush`, and give the byte after it."""
-        self._unwritten += line(record)
+        self._unwritten += clean_line(record)
         return self._written + len(self._unwritten)
 
     def flush(self) -> None:

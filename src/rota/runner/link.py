@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .channel import Channel, line
+from .channel import Channel, clean_line
 from .events import NEVER, Events
 from .journal import Journal
 from .protocol import Facts, Order
@@ -50,7 +50,7 @@ class Link:
         while server and not server.unsent:
             if facts is not self._told:
                 self._told = facts
-                self._events.send(server, line(facts))
+                self._events.send(server, clean_line(facts))
             elif self._offset < self._journal.durable and (
                 lines := self._journal.lines(self._offset)
             ):

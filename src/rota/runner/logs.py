@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import time
 from contextlib import suppress
 
@@ -19,6 +20,17 @@ _BRIEF_BYTES = 2**16
 _FLOOD_BYTES = 2**20
 _PATIENCE_S = 0.5
 _NO_ROOM = b"\n[rota: output was cut here, since its disk is nearly full]\n"
+_MARK = re.compile(rb"(?:\n\[rota: output past \d+ MiB was cut]\n|%s)\Z" % re.escape(_NO_ROOM))
+
+
+def ends_in_a_cut(path: str) -> bool:
+    """Whether a finished log ends with either mark."""
+    try:
+        with open(path, "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - len(_NO_ROOM)))
+            return bool(_MARK.search(file.read(len(_NO_ROOM))))
+    except FileNotFoundError:
+        return False
 
 
 class Shelf:
@@ -70,6 +82,7 @@ class Log:
         self._shelf = shelf
         self._limit = None if limit_mib is None else limit_mib * 2**20
         self._mark = f"\n[rota: output past {limit_mib} MiB was cut]\n".encode()
+        self.was_cut = False
         self._size = 0
         self._safe = 0
         """How much was written while there was ample room. That is never cut for want of it."""
@@ -144,4 +157,4 @@ class Log:
             os.ftruncate(self.fd, min(self._size, end))
             with open(f"/proc/self/fd/{self.fd}", "r+b", buffering=0) as file:
                 os.pwrite(file.fileno(), self._mark, self._limit)
-        self._size = end
+        self._size, self.was_cut = end, True

@@ -8,7 +8,7 @@ import socket
 import time
 from contextlib import suppress
 
-from . import cgroups, layout, machine
+from . import cgroups, inheritance, layout, machine
 from .allocations import Allocations
 from .events import NEVER, Events
 from .gpus import Gpus
@@ -142,6 +142,7 @@ def main(spool: str, listener_fd: str) -> None:
     for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
+    inheritance.lift_cpu_time_limit()
     for fd in map(int, os.listdir("/proc/self/fd")):
         with suppress(OSError):
             os.set_inheritable(fd, fd <= 2)

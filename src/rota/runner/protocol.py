@@ -73,6 +73,8 @@ class Launch(_LaunchBase, total=False):
     gpus: int
     """How many of the allocation's GPUs it sees, if not all."""
     output_limit_mib: int
+    umask: int
+    """For the task, and for what is made on its behalf outside rota's own folders."""
     conda: str
     venv: str
     modules: list[str]

@@ -21,6 +21,7 @@ from .cgroups import Delegation
 from .channel import Channel, line
 from .events import NEVER, Events
 from .fingerprints import Notebook
+from .inheritance import umask
 from .layout import Identity
 from .logs import Log, Shelf
 from .orphans import Roster
@@ -76,7 +77,8 @@ class Slot:
                 if "captured" in order:
                     self._captured = {**self._site.account, **order["captured"]}
                 result = self._run(order["launch"], order["gpus"])
-                self._notebook.end(succeeded=result["outcome"] == "succeeded")
+                with umask(order["launch"].get("umask")):
+                    self._notebook.end(succeeded=result["outcome"] == "succeeded")
                 self._spare_until = time.monotonic() + _SPARE_S
                 self._tell({"result": result, "last": self._events.terminated})
         self._spare.drop()
@@ -95,8 +97,10 @@ class Slot:
                 if stopped := self._wait_for_room(workspace):
                     return verdict.unstarted(stopped)
                 if "fingerprint" in launch:
-                    self._notebook.begin(launch["fingerprint"])
-                with cgroup.confine(workspace.name, launch["mem_mib"]) if cgroup else nullcontext():
+                    with umask(launch.get("umask")):
+                        self._notebook.begin(launch["fingerprint"])
+                confined = cgroup.confine(workspace.name, launch["mem_mib"]) if cgroup else None
+                with confined or nullcontext(), umask(launch.get("umask")):
                     leader = workspace.spawn(self._captured, gpus)
             except LaunchError as error:
                 return verdict.unstarted("launch_error", str(error))
@@ -157,7 +161,7 @@ class Slot:
 
 
 def _finish(logs: Collection[Log], failed: bool) -> str | None:
-    """Gives what the task's owner should know about their disk."""
+    """Gives what the task's owner should know about its output."""
     was_full = failed and not all(log.has_room() for log in logs)
     for log in logs:
         log.finish()
@@ -165,4 +169,6 @@ def _finish(logs: Collection[Log], failed: bool) -> str | None:
         return "The disk that holds its output is full."
     if any(log.lacked_room for log in logs):
         return "Its output was cut, since the disk that holds it is nearly full."
+    if any(log.was_cut for log in logs):
+        return "Its output was cut, since it passed the output_limit setting."
     return None

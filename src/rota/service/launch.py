@@ -107,6 +107,8 @@ def launch(step: Step, member: Member, output_limit_mib: int, provider: Provider
         "modules": [text.fill(module, values) for module in spec.modules],
     }
     made.update({key: value for key, value in optional.items() if value})  # type: ignore[typeddict-item]
+    if job.spec.umask is not None:
+        made["umask"] = job.spec.umask
     if spec.container:
         image = text.fill(spec.container, values)
         made["container"] = {
