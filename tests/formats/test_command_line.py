@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from rota.client.prepare import prepare
 from rota.formats.numbers import number_table
 from rota.formats.options import read_changes
+from rota.formats.shell import stretches
 from rota.model.errors import InputError
 from rota.model.job import JobDependency
 from rota.model.requests import Changes
@@ -59,6 +60,12 @@ def test_placeholders(line, commands):
         ('printf %s "`printf %s {}`"', "@"),
         ("printf %s \\'{} \\{}", "'@{}"),
         ("cat <<END\nit's {}\nEND\nprintf %s $((1<<2)) '{}'", "it's @\n4@"),
+        ('printf %s "$(case a in a) printf %s {};; (b) :;; esac) {}"', "@ @"),
+        ('printf %s "$(echo case) {}"', "case @"),
+        ('cat <<END\n"$(printf %s {})" {}\nEND', '"@" @\n'),
+        ("printf %s $(( $(printf %s {} | wc -l) + (1) )) {}", "1@"),
+        ("[[ 1 -eq 1 && -n {} ]] && printf %s ${x:-{}}", "@"),
+        ("true; A=$(echo 1; echo 2) printf 2>&1 %s", "@"),
     ],
 )
 def test_a_value_stays_text_in_shell_text_whatever_the_quotes(script, form):
@@ -158,7 +165,17 @@ def test_one_step_jobs_are_named_after_what_they_run(words, options, names):
     ("line", "options", "said"),
     [
         ("", {}, "nothing to run"),
-        ("x :::", {}, "nothing follows"),
+        ("x :::", {}, 'command line: nothing follows ":::".'),
+        ("x {#} ::: a", {}, "{#} is not supported"),
+        ("::: a", {"wrap": "x {%} {}"}, "{%} is not supported"),
+        ("::: date", {"wrap": "cd . ;"}, 'ends with ";"'),
+        ("::: date", {"wrap": "true && "}, 'ends with "&"'),
+        ("::: date", {"wrap": "true |\n"}, 'ends with "|"'),
+        ("::: date", {"wrap": "cd .; A='b c'"}, "ends with no command"),
+        ("::: a", {"wrap": "gzip -k # c"}, "ends with a comment"),
+        ("::: a", {"wrap": "cat <<E\nx\nE\n"}, "ends with a here-document"),
+        ("x", {"output": "$HOME/out"}, "a variable of your shell"),
+        ("x", {"param": ["OPTIND=1"]}, "would replace"),
         ("x :::+ a", {}, "no earlier list"),
         ("x :::: absent", {}, "does not exist"),
         ("x caf\udce9", {}, "caf\\xe9"),
@@ -190,5 +207,49 @@ def test_changes_hold_only_what_was_given():
     assert read_changes(options) == Changes(
         mem_mib=32768, retries=0, max_parallel=0, resources=(("a", 2), ("b", 1))
     )
+    lifted = read_changes({"mem": "0G", "time": "unlimited", "disk": "None"})
+    assert lifted == Changes(mem_mib=0, time_s=0, disk_mib=0)
     with pytest.raises(InputError, match="only at submission"):
         read_changes({"time": "auto"})
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo $(( {} + 1 ))",
+        'echo "$(( ("{}" + 1) * 1 ))"',
+        "(( n = {} + 1 )); echo $n",
+        "cat <<E\n$(( {.} + 1 ))\nE",
+        "[[ {} -gt 1 ]] && echo 3",
+        '[[ 1 -lt "{}" ]] && echo 3',
+        "let n={}+1; echo $n",
+        "s=123; echo ${s:{}}",
+    ],
+)
+def test_only_whole_numbers_reach_arithmetic(script):
+    assert [output(task) for task in tasks([":::", "2"], wrap=script)] == ["3\n"]
+    with pytest.raises(InputError, match="not a whole number"):
+        tasks([":::", "2", "x[$(touch ran)]"], wrap=script)
+
+
+@pytest.mark.parametrize(
+    ("words", "options", "said"),
+    [
+        (["sh", "-c", "echo {}", ":::", "a"], {}, "second shell"),
+        ([":::", "a"], {"wrap": "bash -ec 'echo {} {}'"}, "second shell"),
+        (["sh", "-c", 'echo "$1"', "sh", "{}", ":::", "a"], {}, None),
+        ([":::", "a"], {"wrap": "sh -c 'echo \"$1\"' sh {}"}, None),
+        (["x", ":::", "*.nomatch"], {}, "matches no file"),
+        (["x", ":::", "data/*"], {}, "matches no file"),
+        (["x", ":::", "2*3", "a.*"], {}, None),
+    ],
+)
+def test_likely_mistakes_with_lists_are_warned_of(words, options, said):
+    warnings = prepare(words, options, True).warnings
+    assert [said in warning for warning in warnings] == ([True] if said else [])
+
+
+@given(st.lists(st.sampled_from([*"()\"'`\\$#\n; ", "$(", "((", "<<E", "E", "case ", "esac"])))
+def test_any_shell_text_is_cut_without_gaps(tokens):
+    script = "".join(tokens)
+    assert "".join(script[part.start : part.stop] for part in stretches(script)) == script

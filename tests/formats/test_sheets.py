@@ -39,6 +39,9 @@ def read(tmp_path_factory):
         '"sample","note"\n"José","a, b"\n"b","5 µm"\n',
         ',sample,note\n0,José,"a, b"\n1,b,5 µm\n',
         f"# made by hand, in May\n#{CLEAN}",
+        f"# {CLEAN}",
+        f"# draft, unchecked\n{CLEAN}",
+        f"# sample,old\n{CLEAN}",
     ],
 )
 def test_a_sheet_as_people_save_it_reads_like_a_clean_one(read, data):
@@ -52,6 +55,7 @@ def test_a_sheet_as_people_save_it_reads_like_a_clean_one(read, data):
         ('a,b\n"1\n1",2\n3,4,5\n', 4, "has 3 values"),
         ('a,b\n1,"2\n3,4\n', 2, "never closed"),
         ("My samples\na;b\n1;2\n", 2, "title"),
+        ("name\nSmith, J\n", 2, "column.\n  Put quotes"),
         ("a,b\n1,2\na,b\n", 3, "repeats the header"),
         ("a,a\n1,2\n", 1, "two columns"),
         ("a,b\n", 1, "no rows"),

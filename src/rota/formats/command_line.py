@@ -92,7 +92,8 @@ def _one_step(
 ) -> JobDraft:
     warnings: list[str] = []
     words, tables = split_arguments(words, warnings)
-    placeholders = Placeholders([name for table in tables for name in table.names], warnings)
+    lists = {n: c for table in tables for n, c in zip(table.names, table.columns, strict=True)}
+    placeholders = Placeholders(lists, warnings)
     if "wrap" in options:
         program, step = _wrap(words, options, placeholders)
     else:
@@ -175,7 +176,9 @@ def _path_options(options: Options, draft: JobDraft, job_name: str) -> Layer:
     first = draft.steps[0]
     from_file = draft.origin != _COMMAND_LINE
     each = [] if from_file else [name for name, _ in first.settings["each"].value]
-    placeholders = Placeholders(list(filter(_ARGUMENT.fullmatch, each)), draft.warnings)
+    placeholders = Placeholders(
+        dict.fromkeys(filter(_ARGUMENT.fullmatch, each), ()), draft.warnings
+    )
     many = bool(draft.params) or len(draft.steps) > 1
     folder = _folder(options) if "chdir" in options else os.getcwd()
     layer: Layer = {}
@@ -187,6 +190,7 @@ def _path_options(options: Options, draft: JobDraft, job_name: str) -> Layer:
     ):
         if name in options:
             node = option_node(options, name)
+            _refuse_own_variables(node, has_parameters=from_file or "param" in options)
             node = node._replace(value=placeholders.template(options[name]))
             node = node._replace(value=slurm.output_template(node, job_name, many))
             layer |= _from(folder, draft, step_layer({key: node}, "a step"))
@@ -199,6 +203,18 @@ def _path_options(options: Options, draft: JobDraft, job_name: str) -> Layer:
         if name in options and is_path[name]:
             layer |= _from(os.getcwd(), draft, step_layer({name: option_node(options, name)}, ""))
     return layer
+
+
+def _refuse_own_variables(path: Node, has_parameters: bool) -> None:
+    """Parameters are not read yet, so where there are any, only names that none can have."""
+    for name in nodes.checked(path, text.names):
+        if name in ("HOME", "USER", "PWD", "TMPDIR") or (
+            name in os.environ and not has_parameters and not name.startswith(("ROTA_", "arg"))
+        ):
+            raise path.error(
+                f'"${name}" is a variable of your shell, which rota does not replace.',
+                "Leave it outside single quotes. For a dollar sign write $$.",
+            )
 
 
 def _from(folder: str, draft: JobDraft, paths: Layer) -> Layer:

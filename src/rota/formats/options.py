@@ -1,5 +1,6 @@
 """The command line's options, read into overrides of a draft or into changes to a job."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -30,6 +31,8 @@ _CHANGED_FIELDS = {
     "provider": "providers",
     "retries.attempts": "retries",
 }
+_LIMITS = ("mem", "time", "disk")
+_NO_LIMIT = re.compile(r"0+ ?[a-z]*|none|unlimited|infinite")
 
 
 def origin_of(name: str) -> Origin:
@@ -115,12 +118,14 @@ def set_options(options: Options, steps: Sequence[str]) -> dict[str | None, Laye
 
 def read_changes(options: Options) -> Changes:
     """What `edit` and `retry` are asked to change."""
-    layer = step_options(options)
-    for key in ("mem", "time"):
-        if key in layer and layer[key].value in (AUTO, None):
+    lifted = [key for key in _LIMITS if _NO_LIMIT.fullmatch(options.get(key, "").strip().lower())]
+    layer = step_options({key: value for key, value in options.items() if key not in lifted})
+    layer |= {key: Setting(0, origin_of(key)) for key in lifted}
+    for key in _LIMITS:
+        if key in layer and layer[key].value == AUTO:
             raise InputError(
                 f'"{options[key]}" can be asked for only at submission.',
-                "Give an amount.",
+                "Give an amount, or 0 for no limit.",
                 layer[key].origin,
             )
     fields = {field: layer[key].value for key, field in _CHANGED_FIELDS.items() if key in layer}

@@ -17,6 +17,7 @@ MAX_SHEET_MIB = 128
 _DELIMITERS = ",;\t|"
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
 _BEFORE_HEADER = re.compile(r'[\s,;"]*|\s*#(?:[# !].*)?')
+_COMMENTED_HEADER = re.compile(r"# +(\w+([,;\t|]) *\w+(?:\2 *\w+)*)")
 _END = "\0"  # No text holds one, so it shows whether a quote swallowed the end of the file.
 _PADDING = " \t\xa0\u200b\u3000"
 
@@ -37,7 +38,7 @@ def read_sheet(path: str, named_at: Origin, usual_delimiter: str) -> Table:
     header_line, header = next(rows, (0, []))
     if not header:
         raise InputError(f'"{file}" is empty.', "Give it a row of names, then values.", named_at)
-    header[0] = header[0].removeprefix("#")
+    header[0] = header[0].removeprefix("#").lstrip(_PADDING)
     _check_header(header, Origin(file, header_line))
     width = max(at for at, name in enumerate(header) if name) + 1
     kept: list[list[str]] = []
@@ -72,14 +73,28 @@ def _read(path: str, named_at: Origin) -> str:
 
 def _skip_preamble(text: str) -> tuple[str, int, str | None]:
     """The text from the header on, how many lines came first, and the `sep=` among them."""
-    at, skipped, delimiter = 0, 0, None
+    at, skipped, delimiter, previous = 0, 0, None, ""
     for line in io.StringIO(text):
         if stated := _SEP_LINE.fullmatch(line.rstrip("\n")):
             delimiter = stated[1] if stated[1] != '"' else None
         elif not _BEFORE_HEADER.fullmatch(line.rstrip("\n")):
+            if _is_commented_header(previous, line):
+                at, skipped = at - len(previous), skipped - 1
             break
-        at, skipped = at + len(line), skipped + 1
+        at, skipped, previous = at + len(line), skipped + 1, line
     return text[at:], skipped, delimiter
+
+
+def _is_commented_header(comment: str, row: str) -> bool:
+    """Whether a line like `# sample,fq` names the cells of the row below it, and is no remark."""
+    found = _COMMENTED_HEADER.fullmatch(comment.rstrip())
+    if not found:
+        return False
+    names = [name.strip() for name in found[1].split(found[2])]
+    cells = [cell.strip() for cell in re.sub(r'"[^"]*"', "x", row).split(found[2])]
+    # Prose has spaces after its commas, so then the row must look like data.
+    reads_as_prose = " " in found[1] and not any(re.search(r"[./]|^[0-9]", c) for c in cells)
+    return len(names) == len(cells) and not set(names) & set(cells) and not reads_as_prose
 
 
 def _delimiter(body: str, usual: str) -> str:
@@ -138,7 +153,10 @@ def _ragged(cells: list[str], width: int, at: Origin, header_line: int, first: b
         count = max(place for place, cell in enumerate(cells) if cell) + 1
         mend = "Name every column, and put quotes around a value that holds the separator."
         if first and width == 1:
-            mend = f"If line {header_line} is a title, remove it or start it with '# '. {mend}"
+            mend = (
+                "Put quotes around a value that holds the separator. Or, if line "
+                f"{header_line} is a title, remove it or start it with '# '."
+            )
     return InputError(
         f"this row has {plural(count, 'value')}, but the header on line {header_line} names "
         f"{plural(width, 'column')}.",

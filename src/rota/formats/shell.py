@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
+from typing import NamedTuple
 
 from rota.model import text
 from rota.model.command import SHELL
@@ -23,14 +24,29 @@ class Quoting(Enum):
     """A comment, or a character after a backslash."""
 
 
-_EVERYWHERE = r"(?P<INERT>\\.|\$\$)|(?P<nest>\$?\(\(|\$\(|[\"`])"
-_IN_DOUBLE = re.compile(_EVERYWHERE, re.DOTALL)
+class Stretch(NamedTuple):
+    quoting: Quoting
+    start: int
+    stop: int
+    arithmetic: bool = False
+    """Inside `(( ))`, where bash evaluates the value of a variable, however it is quoted."""
+    document: bool = False
+
+
+_ARITHMETIC, _DOCUMENT = "((", "<<"
+_DEEPEST_DOCUMENT = 100
+"""Past this many nests a here-document is not looked into, which bounds the recursion."""
+_EVERYWHERE = r"(?P<INERT>\\.|\$\$)|\$\(\(|\$\(|`"
+_IN_DOCUMENT = re.compile(_EVERYWHERE, re.DOTALL)
+_IN_DOUBLE = re.compile(rf'{_EVERYWHERE}|"', re.DOTALL)
 _IN_BARE = re.compile(
-    rf"{_EVERYWHERE}|(?P<ANSI>\$'(?:[^'\\]|\\.)*+'?)|(?P<SINGLE>'[^']*'?)"
-    r"|(?P<comment>(?<![^\s;&|(])#[^\n]*)|<<<|[()\n]"
+    rf"{_EVERYWHERE}|\"|\(\(|(?P<ANSI>\$'(?:[^'\\]|\\.)*+'?)|(?P<SINGLE>'[^']*'?)"
+    r"|(?P<comment>(?<![^\s;&|(])#[^\n]*)|<<<|[()\n]|\b(?P<keyword>case|esac)(?![^\s;&|)`])"
     r"|<<-?[ \t]*(?P<quote>['\"\\]?)(?P<delimiter>[\w.-]+)['\"]?",
     re.DOTALL,
 )
+_TOKENS = {'"': _IN_DOUBLE, _DOCUMENT: _IN_DOCUMENT}
+_BEFORE_A_COMMAND = ("!", "{", "if", "then", "elif", "else", "while", "until", "do", "time")
 _MENTION = re.compile(rf"\$\{{?[#!]?({text.NAME.pattern})")
 _PLAIN_USE = re.compile(rf"\$(?:({text.NAME.pattern})|\{{({text.NAME.pattern})[}}%#/^,])")
 _GUARDED = re.compile(rf"\$\{{({text.NAME.pattern}):?[-+=]")
@@ -61,7 +77,7 @@ def _needs(script: str) -> frozenset[str]:
         return frozenset()
     used = {
         use[1] or use[2]
-        for quoting, start, stop in stretches(script)
+        for quoting, start, stop, *_ in stretches(script)
         if quoting in (Quoting.BARE, Quoting.DOUBLE)
         for use in _PLAIN_USE.finditer(script, start, stop)
     }
@@ -70,53 +86,72 @@ def _needs(script: str) -> frozenset[str]:
     return frozenset(used.difference(_ASSIGNED.findall(script), _GUARDED.findall(script)))
 
 
-def stretches(script: str) -> Iterator[tuple[Quoting, int, int]]:
+def cannot_take_arguments(script: str) -> str | None:
+    """What the script ends with, if a word put after it would not be an argument."""
+    parts = [part for part in stretches(script) if part.start < part.stop]
+    if parts and parts[-1].document:
+        return "a here-document"
+    if parts and parts[-1].quoting is Quoting.INERT and script[parts[-1].start] == "#":
+        return "a comment"
+    bare = "".join(
+        script[part.start : part.stop] if part.quoting is Quoting.BARE else "x" for part in parts
+    )
+    if bare.endswith(("\\", ";", "&", "|", "(")):
+        return f'"{bare[-1]}"'
+    words = re.split(r"[;&|\n]", re.sub(r"\$\([^()]*\)", "x", bare))[-1].split()
+    if all(word in _BEFORE_A_COMMAND or re.match(r"\w+=", word) for word in words):
+        return "no command"
+    return None
+
+
+def stretches(script: str) -> Iterator[Stretch]:
     """Cut a script into ranges of one quoting each, in order and with no gaps."""
-    nests: list[str] = []
+    return _stretches(script, 0, len(script), [""])
+
+
+def _stretches(script: str, at: int, stop: int, nests: list[str]) -> Iterator[Stretch]:
     documents: list[re.Match[str]] = []
-    at = 0
-    while at < len(script):
-        double = nests[-1:] == ['"']
-        around = Quoting.DOUBLE if double else Quoting.BARE
-        token = (_IN_DOUBLE if double else _IN_BARE).search(script, at)
+    while at < stop:
+        around = Quoting.DOUBLE if nests[-1] in _TOKENS else Quoting.BARE
+        arithmetic = nests[-2 if nests[-1] == '"' else -1] == _ARITHMETIC
+        place = arithmetic, nests[0] == _DOCUMENT
+        token = _TOKENS.get(nests[-1], _IN_BARE).search(script, at, stop)
+        yield Stretch(around, at, token.start() if token else stop, *place)
         if token is None:
-            yield around, at, len(script)
             return
-        yield around, at, token.start()
         at, kind = token.end(), token.lastgroup or ""
         inner = Quoting.INERT if kind == "comment" else Quoting.__members__.get(kind, around)
-        yield inner, token.start(), at
-        if kind == "delimiter" and "((" not in nests:
+        yield Stretch(inner, token.start(), at, *place)
+        if kind == "delimiter" and not arithmetic:
             documents.append(token)
         elif token[0] == "\n":
             for document in documents:
-                end = re.compile(rf"^\t*{re.escape(document['delimiter'])}$|\Z", re.MULTILINE)
-                stop = next(end.finditer(script, at)).end()
-                yield from _document(script, at, stop, quoted=bool(document["quote"]))
-                at = stop
+                last = re.compile(rf"^\t*{re.escape(document['delimiter'])}$|\Z", re.MULTILINE)
+                end = next(last.finditer(script, at, stop)).end()
+                if document["quote"] or len(nests) > _DEEPEST_DOCUMENT:
+                    yield Stretch(Quoting.VERBATIM, at, end, document=True)
+                else:
+                    as_deep = [_DOCUMENT] * (len(nests) + 1)
+                    yield from _stretches(script, at, end, as_deep)
+                at = end
             documents.clear()
-        else:
+        elif kind != "keyword" or _starts_a_command(script, token.start()):
             _nest(nests, token[0])
 
 
+def _starts_a_command(script: str, at: int) -> bool:
+    before = ("\n" + script[max(0, at - 200) : at]).rstrip(" \t")
+    return before[-1] in ";&|()`\n" or re.split(r"[\s;&|(]", before)[-1] in _BEFORE_A_COMMAND
+
+
 def _nest(nests: list[str], token: str) -> None:
-    if token in ('"', "`"):
-        if nests[-1:] == [token]:
-            nests.pop()
-        else:
-            nests.append(token)
-    elif token in ("(", "$(", "((", "$(("):
-        nests += ["(", "(("] if token.endswith("((") else ["("]
-    elif token == ")" and nests[-1:] in (["("], ["(("]):
+    """The `)` after a pattern of a `case` closes nothing."""
+    top = nests[-1]
+    if (top, token) in (('"', '"'), ("`", "`"), ("(", ")"), (_ARITHMETIC, ")"), ("case", "esac")):
         nests.pop()
-
-
-def _document(script: str, at: int, stop: int, quoted: bool) -> Iterator[tuple[Quoting, int, int]]:
-    if quoted:
-        yield Quoting.VERBATIM, at, stop
-        return
-    for escape in re.compile(r"\\.").finditer(script, at, stop):
-        yield Quoting.DOUBLE, at, escape.start()
-        yield Quoting.INERT, *escape.span()
-        at = escape.end()
-    yield Quoting.DOUBLE, at, stop
+    elif token in ("((", "$(("):
+        nests += [_ARITHMETIC, _ARITHMETIC]
+    elif token == "(" and top == _ARITHMETIC:
+        nests.append(_ARITHMETIC)
+    elif token in ('"', "`", "(", "$(", "case"):
+        nests.append(token.removeprefix("$"))
