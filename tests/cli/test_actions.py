@@ -68,3 +68,23 @@ def test_purge_forgets_finished_jobs_and_keeps_their_files(rota):
     rota("purge", "--all")
     assert [job["id"] for job in rota.json("status")] == [held]
     assert (rota.work / "log.txt").read_text() == "kept\n"
+
+
+def test_a_value_may_start_with_a_dash(rota):
+    job = rota.submit("--hold", "--priority", -5, "--rank", "-Memory", "--", "true")
+    assert rota.json("status", job)[0]["priority"] == -5
+    for words, priority in ((["--priority", "-3"], -3), (["--priority=-7"], -7)):
+        rota("edit", "last", *words)
+        assert rota.json("status", job)[0]["priority"] == priority
+
+
+def test_edit_lifts_limits(rota):
+    job = rota.submit("--hold", "-t", 5, "--mem", "1G", "--disk", "1M", "--", "true")
+    rota("edit", job, "-t", 0, "--mem", "none", "--disk", 0)
+    (task,) = rota.json("tasks", job)
+    assert (task["time_s"], task["mem_mib"]) == (None, None)
+
+
+def test_only_edit_offers_to_change_how_many_run_at_once(rota):
+    assert "--max-parallel" in rota("edit", "--help").stdout
+    assert "--max-parallel" not in rota("retry", "--help").stdout

@@ -1,8 +1,11 @@
+import os
+import select
 import subprocess
 
 import pytest
 
 from tests.support import needs
+from tests.support.waiting import until
 
 BASH = """
 eval "$(rota completion bash)"
@@ -46,3 +49,29 @@ def test_jobs_and_steps_complete(rota, pipeline):
 @pytest.mark.parametrize("shell", ["zsh", "fish"])
 def test_other_shells_get_a_script_that_calls_back(rota, shell):
     assert f"_ROTA_COMPLETE={shell}_complete" in rota("completion", shell).stdout
+
+
+@pytest.mark.parametrize("typed", ["run", "submit -c 2", "plan --rules", "run -- cat"])
+def test_files_complete_in_a_real_shell(rota, typed):
+    rota.write("s.yaml", "")
+    start = rota.write("rc", 'eval "$(rota completion bash)"; PS1="ready> "')
+    bash = [needs.program("bash"), "--rcfile", start, "-i"]
+    master, slave = os.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
+    env = rota.env | {"HISTFILE": "", "INPUTRC": os.devnull}
+    screen = bytearray()
+
+    def shows(text):
+        while select.select([master], [], [], 0)[0]:
+            screen.extend(os.read(master, 4096))
+        return text in screen
+
+    with subprocess.Popen(bash, cwd=rota.work, env=env, start_new_session=True, **streams) as shell:
+        try:
+            until(lambda: shows(b"ready> "), "a prompt")
+            os.write(master, f"rota {typed} s.\t".encode())
+            until(lambda: shows(b"s.yaml"), "the file's name")
+        finally:
+            shell.kill()
+            os.close(master)
+            os.close(slave)

@@ -17,3 +17,9 @@ def test_bad_input_is_placed(rota):
     rota.write("bad.ad", "A = 1\nB = (\n")
     assert "bad.ad:2: " in rota("eval", "A", "--my", "bad.ad", expect=2).stderr
     assert "does not exist" in rota("eval", "A", "--target", "gone.ad", expect=2).stderr
+
+
+def test_several_ads_are_refused_but_a_blank_line_in_one_is_not(rota):
+    assert rota("eval", "A + B", "--my", "-", input="A = 1\n\nB = 2\n").stdout == "3\n"
+    two = "A = 1\nB = 2\n\na = 3\n"
+    assert "holds 2 ads" in rota("eval", "A + B", "--my", "-", input=two, expect=2).stderr

@@ -1,4 +1,5 @@
 import os
+import resource
 import signal
 import subprocess
 
@@ -143,3 +144,35 @@ def test_a_lone_task_that_has_to_wait_says_why(rota):
         rota("release", "last")
         assert terminal.exit_status() == 0
         assert terminal.text.endswith("at last\n")
+
+
+def test_ctrl_c_after_a_stop_starts_a_server_to_cancel(rota, gate):
+    with Terminal(rota, "run", "--wrap", gate.shell) as terminal:
+        gate.wait_until_reached()
+        rota("server", "stop")
+        terminal.expect("The server was stopped")
+        terminal.interrupt()
+        assert terminal.exit_status() == 1
+    assert state(rota) == "cancelled"
+
+
+def test_a_name_that_is_not_utf8_is_spelled_out_in_a_tasks_message(rota):
+    script = rota.work / "old"
+    script.write_bytes(b"#!/opt/caf\xe9/sh\n")
+    script.chmod(0o755)
+    assert r"/opt/caf\xe9/sh" in rota("run", "--", "./old", expect=1).stderr
+
+
+def test_tasks_have_the_submitters_umask_and_no_soft_limit_on_cpu_time(rota):
+    hard = resource.getrlimit(resource.RLIMIT_CPU)[1]
+    rota(
+        "status",
+        umask=0o077,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (1000, hard)),
+    )
+    assert resource.prlimit(rota.server_pid(), resource.RLIMIT_CPU) == (hard, hard)
+    script = "umask; ulimit -St; ulimit -Ht"
+    mask, soft, most = rota("run", "-e", "new/err", "--wrap", script, umask=0).stdout.split()
+    assert (mask, soft) == ("0000", most)
+    assert (rota.work / "new/err").stat().st_mode & 0o777 == 0o666
+    assert {path.stat().st_mode & 0o077 for path in (rota.home / "logs").rglob("*")} == {0}

@@ -1,6 +1,8 @@
 import os
 import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -106,3 +108,42 @@ def test_a_named_socket_is_used_but_never_started(rota, tmp_path):
 def test_a_home_too_deep_for_a_socket_path(tmp_path):
     with closing(Rota(Path(tmp_path, "deep " * 30), tmp_path / "work")) as rota:
         assert rota("run", "--", "echo", "hello").stdout == "hello\n"
+
+
+def test_a_stuck_server_is_given_up_on_and_named(rota):
+    pid = rota.json("server", "start")["pid"]
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        for asker in [rota.popen("server", verb) for verb in ("status", "stop", "restart")]:
+            assert f"(pid {pid}) does not answer" in asker.communicate(timeout=100)[1]
+            assert asker.returncode == 3
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def test_a_changed_config_is_warned_of_until_a_restart_that_tasks_outlive(rota, gate):
+    job = rota.submit("--wrap", gate.shell)
+    gate.wait_until_reached()
+    rota.configure("[providers.local]\ncpus = 3\ngpus = []\n")
+    for command in (["providers"], ["submit", "--", "true"], ["run", "--", "true"]):
+        assert "rota server restart" in rota(*command).stderr
+    assert "Restarted" in rota("server", "restart").stdout
+    assert rota("providers").stderr == ""
+    assert rota.json("providers")[0]["units"]["cpus"]["total"] == 3
+    gate.open()
+    rota("wait", job)
+    assert len(rota.json("tasks", job)[0]["attempts"]) == 1
+
+
+def test_restart_keeps_the_server_if_the_config_is_bad(rota):
+    pid = rota.json("server", "restart")["pid"]
+    rota.configure("[providers.local]\ncpsu = 2\n")
+    assert "cpsu" in rota("server", "restart", expect=2).stderr
+    assert rota.server_pid() == pid
+
+
+def test_a_server_of_another_version_is_warned_of(rota):
+    upgraded = "import rota; rota.__version__ = '99'; from rota.cli.main import main; main()"
+    command = [sys.executable, "-c", upgraded, "providers"]
+    done = subprocess.run(command, env=rota.env, capture_output=True, text=True, check=True)
+    assert "and this is 99" in done.stderr

@@ -50,7 +50,17 @@ def evaluate(expression: str, my: str | None, target: str | None, as_json: bool)
 def _read_ad(path: str | None, option: str) -> classad.Ad | None:
     if path is None:
         return None
+    text = read_text(path, _AD_LIMIT_MIB, Origin(option))
     try:
-        return classad.parse_ad(read_text(path, _AD_LIMIT_MIB, Origin(option)))
+        ad, parts = classad.parse_ad(text), classad.parse_ads(text)
     except classad.ClassAdSyntaxError as error:
         raise InputError(error.cause, error.mend, Origin(label(path), error.line)) from None
+    # A blank line within one ad is harmless. Between two, the same names come again.
+    names = [name.lower() for part in parts for name in part]
+    if len(names) > len(set(names)):
+        raise InputError(
+            f"the text holds {len(parts)} ads, with blank lines between them.",
+            "Give exactly one.",
+            Origin(label(path)),
+        )
+    return ad

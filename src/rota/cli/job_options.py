@@ -3,20 +3,19 @@
 Click only collects their text. `rota.formats` reads it, as it would the same values in a file.
 """
 
-import os
 from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, NamedTuple
 
 import click
 
+from rota.cli.job_words import JobWords, came_after_dashes
 from rota.model.errors import InputError, Origin
 
 JOB_CONTEXT = {"allow_interspersed_args": False}
 """Options end at the first word, since what follows a script or a command is its own."""
 
 _Command = Callable[..., Any]
-_IS_COMMAND = "rota.is_command"
 
 
 class _Option(NamedTuple):
@@ -47,7 +46,9 @@ _CHANGEABLE = (
     _Option("--rank", "EXPR", "A ClassAd expression: machines that score higher are preferred."),
     _Option("--retries", "N", "Try a failed task again up to N times."),
     _Option("--priority", "N", "Higher goes first."),
-    _Option("-j --max-parallel --jobs", "N", "Run at most N tasks at once. 0 is no limit."),
+)
+_MAX_PARALLEL = _Option(
+    "-j --max-parallel --jobs", "N", "Run at most N tasks at once. 0 is no limit."
 )
 _JOB = (
     _Option("--wrap", "TEXT", "Run this shell text."),
@@ -59,6 +60,7 @@ _JOB = (
     _Option("--force", "[STEP]", "Run all steps, or this one, though up to date.", True, bare="*"),
     _Option("--pack", "N|TIME", "Run a step's tasks in batches of up to this count or time."),
     *_CHANGEABLE,
+    _MAX_PARALLEL,
     _Option("--max-fails", "N", "Cancel the rest once N tasks have failed."),
     _Option("--grace", "TIME", "How long a task has between TERM and KILL."),
     _Option("-d --dependency", "KIND:JOB", "afterok:12, afterany or afternotok.", repeats=True),
@@ -89,8 +91,7 @@ def job_options(command: _Command) -> _Command:
     def with_job(*args: Any, job_words: tuple[str, ...], **rest: Any) -> Any:
         from rota.client.prepare import prepare
 
-        is_command = click.get_current_context().meta.get(_IS_COMMAND, False)
-        prepared = prepare(job_words, _take(_JOB, rest), is_command)
+        prepared = prepare(job_words, _take(_JOB, rest), came_after_dashes())
         return command(*args, prepared=prepared, **rest)
 
     decorated = _add(_JOB, with_job)
@@ -99,21 +100,25 @@ def job_options(command: _Command) -> _Command:
     for flag in _PLANNED_FLAGS:
         decorated = planned_option(flag, is_flag=True)(decorated)
     return click.argument(
-        "job_words", cls=_Words, nargs=-1, type=click.Path(), metavar="FILE | -- COMMAND [ARG]..."
+        "job_words", cls=JobWords, nargs=-1, type=click.Path(), metavar="FILE | -- COMMAND [ARG]..."
     )(decorated)
 
 
-def change_options(command: _Command) -> _Command:
+def change_options(*, max_parallel: bool) -> Callable[[_Command], _Command]:
     """Add the options that change submitted work. The command gets them as `changes`."""
+    options = (*_CHANGEABLE, _MAX_PARALLEL) if max_parallel else _CHANGEABLE
 
-    @wraps(command)
-    def with_changes(*args: Any, **rest: Any) -> Any:
-        from rota.formats.options import read_changes
+    def decorate(command: _Command) -> _Command:
+        @wraps(command)
+        def with_changes(*args: Any, **rest: Any) -> Any:
+            from rota.formats.options import read_changes
 
-        changes = read_changes(_take(_CHANGEABLE, rest))
-        return command(*args, changes=changes, **rest)
+            changes = read_changes(_take(options, rest))
+            return command(*args, changes=changes, **rest)
 
-    return _add(_CHANGEABLE, with_changes)
+        return _add(options, with_changes)
+
+    return decorate
 
 
 def planned_option(*flags: str, is_flag: bool = False) -> Callable[[_Command], _Command]:
@@ -123,20 +128,28 @@ def planned_option(*flags: str, is_flag: bool = False) -> Callable[[_Command], _
         if value and not ctx.resilient_parsing:
             raise InputError("this option is not built yet.", "Leave it out.", Origin(flags[-1]))
 
-    return click.option(*flags, is_flag=is_flag, hidden=True, expose_value=False, callback=refuse)
+    return click.option(
+        *flags, is_flag=is_flag or None, hidden=True, expose_value=False, callback=refuse
+    )
 
 
 def _add(options: tuple[_Option, ...], command: _Command) -> _Command:
     for option in reversed(options):
-        optional: dict[str, Any] = {"flag_value": option.bare} if option.bare else {}
+        kind: dict[str, Any] = {}
+        if option.value is None:
+            kind = {"is_flag": True}
+        elif option.bare:
+            # To Click, False makes the value optional, and so it cannot start with a dash.
+            kind = {"is_flag": False, "flag_value": option.bare}
+        elif option.value in ("FILE", "DIR", "IMAGE"):
+            kind = {"shell_complete": click.Path(file_okay=option.value != "DIR").shell_complete}
         command = click.option(
             *option.flags.split(),
             f"job_{option.name}",
             metavar=option.value,
-            is_flag=option.value is None,
             multiple=option.repeats,
             help=option.help,
-            **optional,
+            **kind,
         )(command)
     return command
 
@@ -150,60 +163,3 @@ def _take(options: Iterable[_Option], values: dict[str, Any]) -> dict[str, Any]:
     for value in given.values():
         check_utf8(value if isinstance(value, tuple) else [str(value)])
     return given
-
-
-class _Words(click.Argument):
-    """Notes a `--`, which Click drops, and lets options follow a job file."""
-
-    def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
-        super().add_to_parser(parser, ctx)
-        parse = parser.parse_args
-
-        def words_of(args: list[str]) -> tuple[str, ...]:
-            try:
-                words = parse(list(args))[0].get(self.name)
-            except click.UsageError:
-                return ()
-            return words if isinstance(words, tuple) else ()
-
-        def parse_args(args: list[str]) -> Any:
-            args = _spare_the_job(args, words_of)
-            parsed = parse(list(args))
-            words = parsed[0].get(self.name)
-            if not isinstance(words, tuple) or not words or ctx.resilient_parsing:
-                return parsed
-            ctx.meta[_IS_COMMAND] = args[: -len(words)][-1:] == ["--"]
-            if ctx.meta[_IS_COMMAND] or len(words) == 1:
-                return parsed
-            from rota.formats.command_line import names_job_file
-
-            # A misspelt script is to be reported as missing, not its options as unknown.
-            exists = words[0] == "-" or os.path.exists(words[0])
-            parser.allow_interspersed_args = exists and names_job_file(words[0])
-            return parse(list(args))
-
-        parser.parse_args = parse_args
-
-
-def _spare_the_job(args: list[str], words_of: Callable[[list[str]], tuple[str, ...]]) -> list[str]:
-    """Ahead of the job, the word after `--force` is a step only if a job file is still to come."""
-    if "--force" not in args[:-1]:
-        return args
-    from rota.formats.detect import is_script
-
-    at = args.index("--force")
-    if "--" in args[:at] or words_of(args[:at]):
-        return args
-    word, rest = args[at + 1], args[at + 2 :]
-    if word.startswith("-") and word != "-":
-        return [*args[: at + 1], *_spare_the_job(args[at + 1 :], words_of)]
-    spared = _spare_the_job(rest, words_of)
-    later = "" if "--" in rest else next(iter(words_of(spared)), "")
-    is_file = word == "-" or "/" in word or ("." in word and os.path.isfile(word))
-    if not is_file and (
-        later == "-"
-        or later.endswith((".yaml", ".yml", ".json"))
-        or (os.path.exists(later) and not is_script(later))
-    ):
-        return [*args[:at], f"--force={word}", *spared]
-    return [*args[:at], "--force=*", word, *rest]

@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Iterator
-from itertools import chain, islice
 
 import click
+from msgspec.structs import replace
 
 from rota.cli import wording
 from rota.cli.arguments import or_last, selection_arguments
@@ -15,10 +15,13 @@ from rota.client.logs import LogReader
 from rota.model.errors import NotFoundError
 from rota.model.limits import MAX_NUMBER
 from rota.model.requests import Selection
+from rota.model.states import TaskState
 from rota.model.units import plural
 from rota.model.views import TaskView
 
 _POLL_S = 0.2
+_ALWAYS_STARTED = (TaskState.RUNNING, TaskState.SUCCEEDED, TaskState.FAILED)
+_MOST_SEARCHED = 5000
 
 
 @click.command(
@@ -45,29 +48,48 @@ def logs(selection: Selection, follow: bool, stderr: bool, attempt: int | None) 
     """
     client = Client(Connection(on_outage=note if follow else None))
     stream: Stream = "stderr" if stderr else "stdout"
-    tasks = client.tasks(or_last(selection))
-    first = list(islice(tasks, 2))
+    selection = client.pin(or_last(selection))
+    first = list(client.tasks(selection, limit=2))
     if not first:
         note("No task matches.")
         return
     several = len(first) > 1
+    tasks = client.tasks(_without_crowds(client, selection, follow)) if several else first
     if not several and not follow and attempt and attempt > len(first[0].attempts):
         had = plural(len(first[0].attempts), "attempt")
         raise NotFoundError(f"task {first[0].id} has no attempt {attempt}: it has had {had}.")
 
-    started = printed = False
-    for task in chain(first, tasks):
+    most_attempts, printed = 0, False
+    for task in tasks:
         for at, data in enumerate(_output(client, task, stream, attempt, follow)):
             if several and at == 0:
                 heading = harmless(f"==> {task.id} {wording.params(task.params)}".rstrip() + " <==")
                 print(paint(heading, "dim", sys.stderr), file=sys.stderr, flush=True)
             write_bytes(sys.stdout, data)
             printed = True
-        started |= bool(task.attempts)
-    if not (started or follow):
+        most_attempts = max(most_attempts, len(task.attempts))
+    if attempt and attempt > most_attempts and not follow:
+        raise NotFoundError(f"no task has an attempt {attempt}: the most is {most_attempts}.")
+    if not (most_attempts or follow):
         note(f"Nothing has started, so there is no output. Try `rota why {first[0].id}`.")
     elif not printed and sys.stdout.isatty():
         note(f"Nothing was written to {stream}." + ("" if stderr else " Try --stderr."))
+
+
+def _without_crowds(client: Client, selection: Selection, follow: bool) -> Selection:
+    """A task in any state may have had an attempt, but a million queued ones are not searched."""
+    if selection.states:
+        return selection
+    progress = client.progress(selection)
+    crowds = {
+        state: count
+        for state, count in progress.counts.items()
+        if state not in _ALWAYS_STARTED and count > _MOST_SEARCHED
+    }
+    if not crowds or (follow and not progress.done):
+        return selection
+    note(f"Leaving out {wording.tally(crowds)}. If any of them has run, --state finds its output.")
+    return replace(selection, states=[state for state in TaskState if state not in crowds])
 
 
 def _output(
@@ -88,5 +110,5 @@ def _output(
     while follow and not reader.ended:
         client.progress(this, _POLL_S)
         yield from reader.read()
-    if reader.missing_file:
-        warn(f"The {stream} of {task.id} went to {reader.missing_file}, which is not there.")
+    if reader.problem:
+        warn(reader.problem)

@@ -38,7 +38,7 @@ _SECTIONS = {
     },
     "Set up": {
         "providers": ("providers", "Show capacity, load and health."),
-        "server": ("server", "Start, stop or ask after the server."),
+        "server": ("server", "Start, stop, restart or ask after the server."),
         "eval": ("evaluate", "Evaluate a ClassAd expression."),
         "completion": ("completion", "Print a script that completes commands in a shell."),
     },

@@ -14,6 +14,7 @@ from rota.cli.output import (
     print_json,
     print_table,
 )
+from rota.cli.staleness import warn_if_stale
 from rota.client.api import Client
 from rota.model.errors import NotFoundError, suggest
 from rota.model.units import format_size
@@ -34,7 +35,9 @@ Examples:
 @json_option
 def providers(names: Sequence[str], as_ad: bool, as_json: bool) -> None:
     """Show where tasks can run. Amounts are given as used/total."""
-    known = {provider.name: provider for provider in Client().providers()}
+    client = Client()
+    warn_if_stale(client)
+    known = {provider.name: provider for provider in client.providers()}
     for name in names:
         if name not in known:
             mend = suggest(name, known, "`rota providers` lists them.")

@@ -16,7 +16,7 @@ Examples:
   rota retry 12 --where sample=a && rota wait 12"""
 )
 @action_arguments
-@change_options
+@change_options(max_parallel=False)
 def retry(selection: Selection, changes: Changes, everything: bool, as_json: bool) -> None:
     """Run again what failed, and what it blocked. What succeeded is kept.
 
@@ -30,10 +30,11 @@ def retry(selection: Selection, changes: Changes, everything: bool, as_json: boo
 Examples:
   rota edit 12 --priority 10
   rota edit 12/map --cpus 8 --time 2h
+  rota edit 12 --time 0 --mem 0      lift these limits
   rota edit last -j 4"""
 )
 @action_arguments
-@change_options
+@change_options(max_parallel=True)
 def edit(selection: Selection, changes: Changes, everything: bool, as_json: bool) -> None:
     """Change the requests, priority or -j of work that has not started."""
     if changes == Changes():

@@ -11,6 +11,7 @@ import click
 from rota.cli import wording
 from rota.cli.job_options import JOB_CONTEXT, job_options
 from rota.cli.output import is_terminal, json_option, note, print_json, warn, write_bytes
+from rota.cli.staleness import warn_if_stale
 from rota.cli.summary import summarise, summarise_lone_task
 from rota.cli.watch import Watcher
 from rota.client.api import Client
@@ -47,7 +48,7 @@ def run(prepared: Prepared, as_json: bool) -> None:
         warn(warning)
     watcher = Watcher()
     client = watcher.client
-    client.server()  # While a server starts, Ctrl-C can still leave with nothing submitted.
+    warn_if_stale(client)  # While a server starts, Ctrl-C can still leave with nothing submitted.
     with _first_interrupt_deferred() as interrupts:
         submitted = client.submit(prepared.job, refuse_unrunnable=True)
         job = Selection(ids=[str(submitted.id)])
@@ -100,6 +101,7 @@ def _leaving(client: Client, job: Selection) -> Iterator[None]:
     number = job.ids[0]
     standing = f"Job {number} may not have been cancelled. `rota cancel {number}` makes sure."
     try:
+        client.connection.start_afresh()
         client.act(Verb.CANCEL, Action(selection=job))
         standing = f"Job {number} is cancelled; its tasks are still ending."
         note(f"\nCancelling job {number}. Ctrl-C again leaves at once.")
@@ -133,6 +135,9 @@ class _LoneTask:
                     write_bytes(stream, data)
                     wait_s = _QUICKEST_POLL_S
             if progress.done:
+                for reader, _ in self._readers:
+                    if reader.problem:
+                        warn(reader.problem)
                 return progress
             self._explain_a_wait(progress)
 

@@ -1,4 +1,4 @@
-"""`rota server start`, `stop`, `status` and `run`."""
+"""`rota server start`, `stop`, `restart`, `status` and `run`."""
 
 import os
 import sys
@@ -9,13 +9,15 @@ import click
 
 from rota.cli import wording
 from rota.cli.output import json_option, note, print_error, print_fields, print_json, warn
+from rota.cli.staleness import warn_if_stale
 from rota.client import launch
 from rota.client.api import Client
 from rota.client.connection import Connection, NoServerError
-from rota.model.errors import UnavailableError
+from rota.model.errors import InputError, UnavailableError
 from rota.model.home import Home
 from rota.model.views import ServerView
 
+_ANSWER_WAIT_S = 10
 _STOP_WAIT_S = 120
 
 
@@ -23,8 +25,8 @@ _STOP_WAIT_S = 120
     epilog="""\b
 Examples:
   rota server status
-  rota server stop && rota server start     take up a changed config; tasks carry on
-  rota server stop --cancel                 end everything"""
+  rota server restart          take up a changed config or an upgrade; tasks carry on
+  rota server stop --cancel    end everything"""
 )
 def server() -> None:
     """Start, stop or ask after the server.
@@ -33,8 +35,8 @@ def server() -> None:
     """
 
 
-def _client() -> Client:
-    return Client(Connection(may_start=False))
+def _client(timeout_s: float = _ANSWER_WAIT_S) -> Client:
+    return Client(Connection(may_start=False, timeout_s=timeout_s))
 
 
 def _look(client: Client) -> ServerView:
@@ -78,7 +80,7 @@ def stop(cancel: bool, as_json: bool) -> None:
         launch.start(connection.home, exit_when_idle=True)
         view = client.server()
     if view.running:
-        _stop(client, view, cancel)
+        _stop(view, cancel)
     if as_json:
         print_json(ServerView(running=False, pid=None, home=view.home))
     elif view.running:
@@ -87,9 +89,34 @@ def stop(cancel: bool, as_json: bool) -> None:
         note("No server is running.")
 
 
-def _stop(client: Client, view: ServerView, cancel: bool) -> None:
+@server.command()
+@json_option
+def restart(as_json: bool) -> None:
+    """Replace the server, to take up a changed config or an upgrade. Running tasks carry on."""
+    from rota.formats.config import read_config
+
+    client = _client()
+    connection = client.connection
+    if not connection.is_own:
+        raise InputError(
+            "the server that ROTA_SERVER names cannot be started from here.",
+            "Unset it, and set ROTA_HOME to that server's home.",
+        )
+    read_config(connection.home.config_file)  # A mistake there must not cost a working server.
+    old = _look(client)
+    if old.running:
+        _stop(old, cancel=False)
+    launch.start(connection.home, exit_when_idle=False)
+    view = client.server()
+    if as_json:
+        print_json(view)
+    else:
+        print(f"{'Restarted' if old.running else 'Started'} the server (pid {view.pid}).")
+
+
+def _stop(view: ServerView, cancel: bool) -> None:
     with suppress(NoServerError):  # It may go before its answer arrives.
-        client.stop_server(cancel=cancel)
+        _client(_STOP_WAIT_S).stop_server(cancel=cancel)
     deadline = time.monotonic() + _STOP_WAIT_S
     while view.pid is not None and _is_alive(view.pid):
         if time.monotonic() > deadline:
@@ -133,6 +160,7 @@ def status(as_json: bool) -> None:
     )
     if view.problem:
         warn(view.problem)
+    warn_if_stale(client, view)
 
 
 @server.command()
@@ -142,7 +170,10 @@ def run(detach: bool, exit_when_idle: bool) -> None:
     """Run a server in the foreground, logging to stderr, as a service manager expects."""
     home = Home.find()
     if detach:
+        from rota.runner.inheritance import lift_cpu_time_limit
+
         launch.detach(home)
+        lift_cpu_time_limit()
 
     from rota.formats.config import read_config
 

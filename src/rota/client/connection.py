@@ -76,6 +76,10 @@ class Connection:
                     raise DeadlineError(f"the time ran out: {setback.cause}") from None
             time.sleep(0.01 * 2 ** min(failures + outages, _TRIES - 1))
 
+    def start_afresh(self) -> None:
+        """Act as a new command would, which starts a server even after a stop."""
+        self._answered = self._saw_stop = False
+
     def _try(self, resource: str, body: bytes | None) -> bytes:
         timeout_s = min(self._timeout_s, max(self.deadline - time.monotonic(), 0) + 5)
         try:
@@ -88,7 +92,7 @@ class Connection:
             raise _OutageError("the server went away.", self._see_log()) from None
         except TimeoutError:
             kind = _OutageError if self._patient else UnavailableError
-            raise kind("the server does not answer.", self._see_log()) from None
+            raise self._silence(kind) from None
         except OSError as error:
             cause = f"cannot reach the server at {self.socket}: {error.strerror or error}."
             raise UnavailableError(cause) from None
@@ -136,6 +140,13 @@ class Connection:
             return _SetbackError(view.cause, view.mend or self._see_log())
         kinds = {401: UnavailableError, 403: UnavailableError, 404: NotFoundError}
         return kinds.get(reply.status, InputError)(view.cause, view.mend)
+
+    def _silence(self, kind: type[UnavailableError]) -> UnavailableError:
+        pid = wire.listener_pid(self.socket)
+        if not pid:
+            return kind("the server does not answer.", self._see_log())
+        mend = f"If it is stuck, `kill -9 {pid}` ends it, and tasks carry on. {self._see_log()}"
+        return kind(f"the server (pid {pid}) does not answer.", mend.rstrip())
 
     def _see_log(self) -> str:
         return f"Its log is {self.home.server_log}." if self.is_own else ""

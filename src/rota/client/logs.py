@@ -1,14 +1,45 @@
 """Reading a task's output as it grows, from one attempt into the next."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from rota.client.api import Client, Stream
 from rota.model.tail import TAIL_BYTES, last_lines
 from rota.model.views import LogView
 
 _CHUNK = 2**20
+_REMEMBERED_BYTES = 4096
+_CLOCK_SLACK_S = 0.1  # A file server stamps files by its own clock.
+
+
+class _Cursor:
+    """A place in a log that its task may empty and write again, as `> /dev/stdout` does."""
+
+    def __init__(self) -> None:
+        self._offset, self._head, self._tail = 0, b"", b""
+
+    def advance(self, fetch: Callable[[int], bytes], size: int, log: LogView) -> Iterator[bytes]:
+        """`fetch` gives some bytes from an offset on."""
+        if size == self._offset and not (size and log.finished):
+            return
+        while True:
+            data = fetch(self._offset - len(self._tail))
+            if not data.startswith(self._tail):
+                # A log that still starts as it did was cut at its limit, unless its end shows not.
+                if (log.cut or not log.finished) and fetch(0).startswith(self._head):
+                    return
+                self._offset, self._head, self._tail = 0, b"", b""
+                continue
+            fresh, self._tail = data[len(self._tail) :], data[-_REMEMBERED_BYTES:]
+            if not fresh:
+                return
+            self._head += fresh[: _REMEMBERED_BYTES - len(self._head)]
+            self._offset += len(fresh)
+            yield fresh
+            if self._offset >= size:
+                return
 
 
 class LogReader:
@@ -34,11 +65,11 @@ class LogReader:
         self._attempt = first
         self._only = only
         self._read_files = read_files
-        self._offset = 0
+        self._cursor = _Cursor()
         self.ended = False
         """Whether the last `read` reached the end, with no more to come."""
-        self.missing_file: str | None = None
-        """The user's file, if the last `read` did not find it."""
+        self.problem: str | None = None
+        """Why what has been read is not all that was written, in a sentence."""
 
     def read(self) -> Iterator[bytes]:
         """What has been written since the last call."""
@@ -49,33 +80,44 @@ class LogReader:
         self._attempt = self._attempt or latest.attempt
         while self._attempt < latest.attempt:
             earlier = self._client.log(self._task, self._stream, self._attempt)
-            # A file that both attempts write now holds the later one's output.
-            if earlier.path is None or earlier.path != latest.path:
+            if not earlier.overwritten_by:
                 yield from self._rest(earlier, self._attempt)
-            self._attempt, self._offset = self._attempt + 1, 0
+            self._attempt, self._cursor = self._attempt + 1, _Cursor()
         yield from self._rest(latest, latest.attempt)
         self.ended = latest.finished and (latest.task_ended or self._only is not None)
 
     def _rest(self, log: LogView, attempt: int) -> Iterator[bytes]:
-        if log.path is not None:
-            if self._read_files:
-                yield from self._rest_of_file(log.path)
-            return
-        while self._offset < log.size and (
-            data := self._client.log_data(self._task, self._stream, attempt, self._offset)
-        ):
-            self._offset += len(data)
-            yield data
+        if log.path is None:
+            fetch = partial(self._client.log_data, self._task, self._stream, attempt)
+            yield from self._cursor.advance(fetch, log.size, log)
+            if log.cut:
+                self.problem = (
+                    f"The {self._stream} of {log.task} was cut: it passed the output_limit "
+                    "setting, or its disk was nearly full. A file named by -o is never cut."
+                )
+        elif self._read_files:
+            yield from self._rest_of_file(log, log.path)
 
-    def _rest_of_file(self, path: str) -> Iterator[bytes]:
-        self.missing_file = None if os.path.exists(path) else path
+    def _rest_of_file(self, log: LogView, path: str) -> Iterator[bytes]:
+        went = f"The {self._stream} of {log.task} went to {path}"
+        self.problem = None if os.path.exists(path) else f"{went}, which is not there."
         if not os.path.isfile(path):  # A device or a pipe keeps nothing.
             return
         with open(path, "rb") as file:
-            file.seek(self._offset)
-            while data := file.read(_CHUNK):
-                self._offset += len(data)
-                yield data
+            found = os.fstat(file.fileno())
+            if log.overwritten_by:
+                self.problem = (
+                    f"{went}, which attempt {log.overwritten_by} has overwritten. "
+                    "To keep each attempt's output, put '$ROTA_ATTEMPT' in the file's name."
+                )
+            elif log.ended and found.st_mtime > log.ended + _CLOCK_SLACK_S:
+                self.problem = (
+                    f"{went}, which something else has written to since. "
+                    "To keep each task's output, put '$ROTA_JOB' and '$ROTA_INDEX' in the name."
+                )
+            else:
+                fetch = partial(os.pread, file.fileno(), _CHUNK)
+                yield from self._cursor.advance(fetch, found.st_size, log)
 
 
 def quote_own_files(message: str, paths: list[str]) -> str:

@@ -41,6 +41,18 @@ def listening(path: str) -> bool:
     return True
 
 
+def listener_pid(path: str) -> int | None:
+    """The kernel says whose a socket is, even when that process answers nothing."""
+    with socket.socket(socket.AF_UNIX) as peer:
+        peer.setblocking(False)
+        try:
+            _connect(peer, path)
+        except OSError:
+            return None
+        credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    return memoryview(credentials).cast("i")[0] or None
+
+
 def exchange(path: str, resource: str, body: bytes | None, timeout_s: float) -> Reply:
     """GET, or POST if there is a body. A reply that stops short is a ConnectionError."""
     head = f"{'GET' if body is None else 'POST'} {resource} HTTP/1.1\r\n"

@@ -169,6 +169,12 @@ class LogView(View, kw_only=True):
     size: int
     path: str | None
     """The user's own file, if the stream goes there. The client reads it; the server never does."""
+    ended: float | None = None
+    """When the attempt did. What was written to `path` after that is not its output."""
+    overwritten_by: int | None = None
+    """A later attempt that was given the same `path`."""
+    cut: bool = False
+    """Whether the complete stream lost its end to a limit."""
 
 
 class WhyView(View, kw_only=True):

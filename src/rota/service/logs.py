@@ -6,8 +6,10 @@ from typing import Literal
 
 from rota.core.job import Step
 from rota.model.errors import NotFoundError
+from rota.model.records import AttemptRecord
 from rota.model.units import plural
 from rota.model.views import LogView
+from rota.runner.logs import ends_in_a_cut
 from rota.service import launch
 from rota.store.store import Store
 
@@ -22,28 +24,42 @@ class Logs:
 
     def describe(self, step: Step, position: int, stream: Stream, attempt: int | None) -> LogView:
         task, ended = step.task_id(position), position in step.ended
+        records = self._store.attempts(step.job.id, step.index, (position, position + 1))
         member = launch.past_member(self._store, step, position, attempt)
         if member is None:
             if attempt is not None and ended:
-                had = len(self._store.attempts(step.job.id, step.index, (position, position + 1)))
-                raise NotFoundError(
-                    f"{task} has no attempt {attempt}.", f"It has had {plural(had, 'attempt')}."
-                )
+                had = plural(len(records), "attempt")
+                raise NotFoundError(f"{task} has no attempt {attempt}.", f"It has had {had}.")
             return LogView(
                 task=task, attempt=None, finished=ended, task_ended=ended, size=0, path=None
             )
+        kept = self._path(step, position, stream, member.attempt)
         try:
-            size = os.stat(self._path(step, position, stream, member.attempt)).st_size
+            size = os.stat(kept).st_size
         except FileNotFoundError:
             size = 0
+        finished = member.outcome is not None
+        path = getattr(launch.resolve(step, member), stream)
+        later = (record for record in records if path and record.number > member.attempt)
         return LogView(
             task=task,
             attempt=member.attempt,
-            finished=member.outcome is not None,
+            finished=finished,
             task_ended=ended,
             size=size,
-            path=getattr(launch.resolve(step, member), stream),
+            path=path,
+            ended=next((r.finished for r in records if r.number == member.attempt), None),
+            overwritten_by=next((r.number for r in later if path in self._files(step, r)), None),
+            cut=finished and size > 0 and ends_in_a_cut(kept),
         )
+
+    def _files(self, step: Step, record: AttemptRecord) -> tuple[str | None, ...]:
+        allocation = self._store.allocation(record.allocation)
+        member = allocation.member(step.index, record.position) if allocation else None
+        if member is None:
+            return ()
+        command = launch.resolve(step, member)
+        return command.stdout, command.stderr
 
     def read(
         self,
