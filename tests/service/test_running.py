@@ -2,7 +2,13 @@
 
 import sys
 
-HOG = "import time; data = b'x' * (150 * 2**20); time.sleep(1)"
+# Over its limit, it waits to be caught, so that no test depends on when samples are taken.
+HOG = """
+import os, sys, time
+mib = int(sys.argv[1])
+data = b"x" * (mib << 20)
+time.sleep(100 if 0 < int(os.environ["ROTA_MEM_MIB"]) < mib else 0.3)
+"""
 
 
 def outcomes(rota, task="last"):
@@ -36,18 +42,16 @@ def test_no_gpu_is_ever_given_to_two_tasks_at_once(rota):
 
 
 def test_a_retry_after_running_out_of_memory_asks_for_more_and_says_so(rota):
-    rota("run", "--mem", "100M", "--retries", "1", "--", sys.executable, "-c", HOG)
+    rota("run", "--mem", "100M", "--retries", "1", "--", sys.executable, "-c", HOG, "150")
     assert outcomes(rota) == ["out_of_memory", "succeeded"]
     assert "mem 100M -> 200M" in rota("show", "last:0").stdout
 
 
 def test_auto_sizes_follow_an_earlier_job_and_grow_when_wrong(rota):
-    rota.write(
-        "hog.py", "import os, time; data = b'x' * (int(os.environ['mib']) << 20); time.sleep(1)"
-    )
+    rota.write("hog.py", HOG)
     path = rota.write(
         "job.yaml",
-        f"params: {{mib: 20}}\nsteps:\n  fit: {{run: [{sys.executable}, hog.py], mem: auto}}\n",
+        f"params: {{mib: 20}}\nsteps:\n  fit: {{run: [{sys.executable}, hog.py, $mib], mem: auto}}\n",
     )
     rota("run", path)
     assert rota.json("tasks", "last")[0]["mem_mib"] is None
@@ -136,3 +140,26 @@ def test_bytes_that_are_not_text_in_a_failure_stop_nothing(rota):
     rota("run", "--", script, expect=1)
     assert outcomes(rota) == ["launch_error"]
     rota("run", "--", "true")
+
+
+NVIDIA_SMI = """#!/bin/sh
+case $1 in
+--query-gpu=*) echo "0, GPU-aa, 81559, $(cat {folder}/used), 580.1, 9.0, NVIDIA H100 80GB HBM3" ;;
+*) cat {folder}/users ;;
+esac
+"""
+
+
+def test_a_detected_gpu_is_offered_only_once_a_stranger_has_left_it(rota):
+    rota.configure("")
+    rota.write("bin/nvidia-smi", NVIDIA_SMI.format(folder=rota.work)).chmod(0o755)
+    rota.env["PATH"] = f"{rota.work}/bin:{rota.env['PATH']}"
+    rota.env.pop("CUDA_VISIBLE_DEVICES", None)
+    rota.write("used", "9000")
+    rota.write("users", "GPU-aa, 1\n")
+    job = rota.submit("--gpu-type", "h100", "--wrap", 'echo "$CUDA_VISIBLE_DEVICES"')
+    assert "a process outside rota is using GPU 0" in rota("why", job).stdout
+    rota.write("used", "0")
+    rota.write("users", "")
+    rota("wait", job)
+    assert rota("logs", job).stdout == "0\n"
