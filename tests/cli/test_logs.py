@@ -80,12 +80,12 @@ def test_a_file_that_a_later_attempt_overwrote_is_not_shown_as_the_earlier_ones(
     assert rota("logs", "--attempt", 1).stdout == "try 1\n"
 
 
-def test_a_file_that_was_written_later_is_not_shown(rota):
+def test_a_file_that_was_written_later_is_shown_with_a_warning(rota):
     rota("run", "-o", "out", "--", "echo", "ours")
     later = rota.write("out", "another's\n").stat().st_mtime + 60
     os.utime(rota.work / "out", (later, later))
     done = rota("logs")
-    assert done.stdout == ""
+    assert done.stdout == "another's\n"
     assert "has written to since" in done.stderr
 
 

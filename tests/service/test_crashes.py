@@ -169,3 +169,18 @@ def test_a_newer_database_is_refused_clearly(rota):
     refused = rota("status", expect=3)
     assert "newer rota" in refused.stderr
     assert "Traceback" not in refused.stderr
+
+
+def test_a_server_that_is_killed_as_it_starts_is_started_again(rota):
+    # Loading hooks is part of start-up, so this one can stop it half way.
+    (rota.home / "hook.py").write_text(
+        f"import os, time\nopen('{rota.work}/loading', 'w').close()\n"
+        f"while not os.path.exists('{rota.work}/go'): time.sleep(0.02)\n"
+        "def on_job_end(job): pass\n"
+    )
+    rota.configure("[server]\nhooks = ['hook.py']\n")
+    run = rota.popen("run", "--", "echo", "alive")
+    until((rota.work / "loading").exists, "start-up to reach the hook")
+    kill(int((rota.home / "server.lock").read_text().split()[1]))
+    rota.write("go", "")
+    assert (run.communicate(timeout=60)[0], run.returncode) == ("alive\n", 0)

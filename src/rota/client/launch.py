@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -13,6 +14,7 @@ from rota.model.home import Home
 HOME_IS_BUSY = os.EX_TEMPFAIL
 """The exit status of a detached server that found another holding the home."""
 
+_KILLED = -signal.SIGKILL % 256
 _BUSY_WAIT_S = 60
 _ERROR_MARK = "error: "
 
@@ -28,8 +30,8 @@ def start(home: Home, *, exit_when_idle: bool) -> bool:
                 status, said = _spawn(home, exit_when_idle)
                 if status == 0:
                     return True
-                # The other server is on its way in or out, so either way there will soon be one.
-                if status != HOME_IS_BUSY or time.monotonic() > deadline:
+                # Another server is on its way in or out, or this one was killed as it started.
+                if status not in (HOME_IS_BUSY, _KILLED) or time.monotonic() > deadline:
                     raise _start_up_error(home, status, said)
                 time.sleep(0.2)
     except OSError as error:
@@ -76,7 +78,7 @@ def _spawn(home: Home, exit_when_idle: bool) -> tuple[int, str]:
             stderr=log,
             start_new_session=True,
         )
-        return status, os.pread(log.fileno(), 2**20, begin).decode(errors="replace")
+        return status % 256, os.pread(log.fileno(), 2**20, begin).decode(errors="replace")
 
 
 def _environment(home: Home) -> dict[str, str]:

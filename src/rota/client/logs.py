@@ -110,14 +110,15 @@ class LogReader:
                     f"{went}, which attempt {log.overwritten_by} has overwritten. "
                     "To keep each attempt's output, put '$ROTA_ATTEMPT' in the file's name."
                 )
-            elif log.ended and found.st_mtime > log.ended + _CLOCK_SLACK_S:
+                return
+            # A file server's clock may just be ahead, so this is no reason to show nothing.
+            if log.ended and found.st_mtime > log.ended + _CLOCK_SLACK_S:
                 self.problem = (
-                    f"{went}, which something else has written to since. "
+                    f"{went}, which something else has written to since, going by its time. "
                     "To keep each task's output, put '$ROTA_JOB' and '$ROTA_INDEX' in the name."
                 )
-            else:
-                fetch = partial(os.pread, file.fileno(), _CHUNK)
-                yield from self._cursor.advance(fetch, found.st_size, log)
+            fetch = partial(os.pread, file.fileno(), _CHUNK)
+            yield from self._cursor.advance(fetch, found.st_size, log)
 
 
 def quote_own_files(message: str, paths: list[str]) -> str:
