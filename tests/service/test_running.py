@@ -51,7 +51,8 @@ def test_auto_sizes_follow_an_earlier_job_and_grow_when_wrong(rota):
     rota.write("hog.py", HOG)
     path = rota.write(
         "job.yaml",
-        f"params: {{mib: 20}}\nsteps:\n  fit: {{run: [{sys.executable}, hog.py, $mib], mem: auto}}\n",
+        f"params: {{mib: 20}}\nsteps:\n"
+        f"  fit: {{run: [{sys.executable}, hog.py, $mib], mem: auto}}\n",
     )
     rota("run", path)
     assert rota.json("tasks", "last")[0]["mem_mib"] is None
