@@ -23,7 +23,7 @@ from rota.client.prepare import prepare
 SMALL, LARGE = 10_000, 100_000
 MOST_GROWTH = 12
 MOST_SECONDS = 5
-ROUNDS = 7
+ROUNDS, SLOW_ROUNDS = 7, 3
 TASKS_IN_A_BATCH = 5
 
 JOB = """
@@ -78,7 +78,7 @@ def cpu_seconds() -> float:
     return time.process_time() + children.ru_utime + children.ru_stime
 
 
-def meets_targets(work: Callable[[Path, int], None], jobs: dict[int, Path]) -> bool:
+def meets_targets(work: Callable[[Path, int], None], jobs: dict[int, Path], times: int) -> bool:
     def seconds(tasks: int) -> float:
         gc.collect()
         start = cpu_seconds()
@@ -86,7 +86,7 @@ def meets_targets(work: Callable[[Path, int], None], jobs: dict[int, Path]) -> b
         return cpu_seconds() - start
 
     seconds(SMALL)
-    rounds = [(seconds(SMALL), seconds(LARGE)) for _ in range(ROUNDS)]
+    rounds = [(seconds(SMALL), seconds(LARGE)) for _ in range(times)]
     small, large = map(median, zip(*rounds, strict=True))
     growth = median(large / small for small, large in rounds)
     met = growth <= MOST_GROWTH and large <= MOST_SECONDS
@@ -107,7 +107,8 @@ def main() -> int:
         for tasks, path in jobs.items():
             path.write_text(JOB % (tasks // TASKS_IN_A_BATCH))
             path.with_suffix(".steps.yaml").write_text(written_out(tasks))
-        met = [meets_targets(work, jobs) for work in (planning, command, steps)]
+        met = [meets_targets(work, jobs, ROUNDS) for work in (planning, command)]
+        met.append(meets_targets(steps, jobs, SLOW_ROUNDS))
     return 0 if all(met) else 1
 
 

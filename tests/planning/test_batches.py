@@ -231,6 +231,14 @@ def test_a_cycle_through_another_piece_of_the_chain_is_found():
     assert 'split between "b" and "s"' in plan.warnings[0]
 
 
+def test_a_cycle_is_found_below_a_step_that_many_follow():
+    steps = graph(ref="", x="ref", y="x", map="ref y") | {
+        f"n{n}": {"after": "ref"} for n in range(9)
+    }
+    (warning,) = Planned(steps, chains(c="ref, map")).warnings
+    assert 'cycle with "y"' in warning
+
+
 def test_a_group_without_the_packed_step_is_not_packed():
     steps = {"a": {"each": "i"}, "b": {"each": "i", "after": "a", "pack": 2}}
     plan = Planned(steps, chains(c="a, b"), job=sweep(4), done={"b": [2, 3]})

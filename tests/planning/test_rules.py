@@ -97,6 +97,11 @@ def test_a_null_or_false_value_undoes_a_default(folder):
     assert plan.members == ["a", "b"]
 
 
+def test_false_undoes_retries(folder):
+    rules = {"defaults": {"retries": 2}, "W": {"a": {"retries": False}}}
+    assert Planned({"a": {}}, rules).steps["a"].retries is None
+
+
 def test_env_names_variables_as_it_does_in_rbbts_scripts(folder, monkeypatch):
     monkeypatch.setenv("TOOLS", "/opt/$x")
     monkeypatch.delenv("ABSENT", raising=False)

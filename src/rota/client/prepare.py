@@ -1,37 +1,41 @@
 """From what a user typed to a job that is ready to submit. No server is needed."""
 
+import gc
 import os
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import msgspec
 
+from rota.client.umask import own_umask
 from rota.formats.command_line import read_command_line
 from rota.formats.files import not_utf8
 from rota.formats.options import Options
 from rota.model.config import ProviderConfig
-from rota.model.draft import Chain, Layer
 from rota.model.errors import InputError
 from rota.model.home import Home
 from rota.model.job import JobSpec
 from rota.model.limits import MAX_SUBMISSION_BYTES
-from rota.model.space import Parameters
 from rota.model.units import format_size
-from rota.planning.resolve import resolve
+from rota.planning.resolve import Resolved, resolve
+
+Prepared = Resolved
+"""With what is up to date marked, and its batches planned."""
 
 
-class Prepared(NamedTuple):
-    job: JobSpec
-    parameters: Parameters
-    warnings: list[str]
-    settings: dict[str, Layer]
-    """For each step, the settings that held, with where each was written."""
-    chains: dict[str, Chain]
-    """For each step that is in one."""
-    remarks: list[str]
-    """Why rules were not used, or tasks do not share a batch. Splits are warnings too."""
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Nearly all that planning makes stays alive, and searching it for garbage doubles the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
+@_collector_paused()
 def prepare(words: Sequence[str], options: Options, is_command: bool = False) -> Prepared:
     """Read and resolve a job file, a script or (after `--`, or with `is_command`) a command."""
     try:
@@ -55,6 +59,7 @@ def prepare(words: Sequence[str], options: Options, is_command: bool = False) ->
         job = msgspec.structs.replace(job, batches=plan.batches)
         warnings += plan.splits + plan.warnings
         remarks += plan.splits + plan.notes
+    job = msgspec.structs.replace(job, umask=own_umask())
     _check_sendable(job)
     return Prepared(job, parameters, warnings, settings, chains, remarks)
 

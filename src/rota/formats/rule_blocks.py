@@ -74,7 +74,7 @@ def _cut_at_commas(entries: dict[str, Node]) -> Iterator[str]:
 
 
 def _entry(key: str, node: Node, warnings: list[str]) -> Layer:
-    if _is_false(node) and key not in ("checkpoint", "retries"):
+    if _is_false(node) and key != "checkpoint":
         node = Node("", node.origin)
     elif not node.quoted and re.fullmatch(r":\w+", str(node.value)):  # One of Ruby's symbols.
         node = node._replace(value=str(node.value)[1:])

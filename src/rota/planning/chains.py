@@ -82,6 +82,8 @@ def _connected(steps: Collection[str], shape: Shape) -> Iterator[list[str]]:
 
 def _batch_size(steps: list[str], shape: Shape) -> float:
     """The mean number of tasks in a batch, if there is one for each value that all steps share."""
+    if not any(shape.each[step] for step in steps):
+        return len(steps)
     inside = set(steps)
     shared = set.intersection(*(set(shape.each[step]) for step in steps))
     if any(on.all and on.step in inside for step in steps for on in shape.after[step]):

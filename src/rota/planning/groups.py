@@ -56,7 +56,9 @@ def chained(
     stage: Sequence[Step], hubs: Hubs, room: Room, split: Callable[[str], None]
 ) -> Iterator[Group]:
     """One group for each connected set of tasks, or several in a row if it is too large."""
-    for runs in _connected(stage, hubs):
+    # The steps are connected, and so are their tasks if each has only one.
+    lone = all(step.space.size == 1 for step in stage)
+    for runs in [[(step, 0, 1) for step in stage]] if lone else _connected(stage, hubs):
         group = _measured(runs)
         if group.size <= MAX_BATCH_TASKS and group.time_s <= room.time_s:
             yield group

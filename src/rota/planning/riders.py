@@ -35,6 +35,7 @@ class Riders:
         self._placed: dict[Step, list[tuple[int, int, Group]]] = {}
         self._owners: dict[Step, dict[int, Group]] = {}
         self._requests: dict[Group, frozenset[Request]] = {}
+        """Those of each host's steps, kept so that a long line of riders is not read anew."""
         self._alone: set[Group] = set()
         self._at_hubs: dict[tuple[Step, Names], Mapping[int, list[Group]]] = {}
         self._counted = set(counted)
