@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from rota.core.job import Batch, BatchLane, Part, Step
 from rota.core.state import State
-from rota.model.batch import merged
+from rota.model.batch import UNLIMITED_S, merged
 from rota.model.job import Request
 from rota.model.ranges import RangeSet
 from rota.model.records import Member, Phase, Profile
@@ -35,7 +35,7 @@ def _form(state: State, batch: Batch) -> None:
     if parts and profile is None:
         # Together they fit nowhere, so take as many as do. The others follow later.
         parts = _choose(state, batch, trim=True)
-        profile = _profile(state, parts, None) if parts else None
+        profile = _profile(state, parts, _time_of_a_part(batch)) if parts else None
     if profile is None:
         return
     batch.blocker = _outside_blocker(batch, parts)
@@ -45,6 +45,11 @@ def _form(state: State, batch: Batch) -> None:
         return
     batch.lane = BatchLane(batch, profile, parts)
     state.queue.add(batch.lane)
+
+
+def _time_of_a_part(batch: Batch) -> int | None:
+    """A part of a batch asks for its members' times, not for a chain's that may be too long."""
+    return UNLIMITED_S if batch.spec.time_s == UNLIMITED_S else None
 
 
 def _choose(state: State, batch: Batch, trim: bool) -> list[Part]:
@@ -100,7 +105,9 @@ def _together(counts: tuple[tuple[Profile, int], ...], time_s: int | None) -> Pr
     for profile, count in counts:
         requests[profile.request] += count
     request = merged(requests, time_s)
-    return request and Profile(
+    if request is None:
+        return None
+    return Profile(
         request=request,
         priority=max(profile.priority for profile, _ in counts),
         avoid=tuple(sorted({name for profile, _ in counts for name in profile.avoid})),

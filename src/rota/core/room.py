@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rota.model.config import Gpu
+from rota.model.gpus import gpu_type_matches
 from rota.model.job import Request
 
 CPUS, MEM, DISK, GPUS, TIME = "cpus", "mem_mib", "disk_mib", "gpus", "time_s"
@@ -31,15 +32,9 @@ def gpu_share(request: Request) -> int:
 
 
 def gpu_suits(gpu: Gpu, request: Request) -> bool:
-    """A type matches any part of the GPU's name that is made of whole words, in any case."""
     if request.gpu_mem_mib and request.gpu_mem_mib > (gpu.mem_mib or 0):
         return False
-    return not request.gpu_type or _words(request.gpu_type) in _words(gpu.type or "")
-
-
-def _words(name: str) -> str:
-    spaced = "".join(char if char.isalnum() else " " for char in name.lower())
-    return f" {' '.join(spaced.split())} "
+    return not request.gpu_type or gpu_type_matches(request.gpu_type, gpu.type or "")
 
 
 class Room:

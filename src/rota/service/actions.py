@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -85,7 +86,7 @@ class Actions:
                         f"the change to {step.id} was refused: {no}", "Nothing was changed."
                     )
 
-    async def _send(self, picks: list[Picked], batch: list[events.Event]) -> list[Affected]:
+    async def _send(self, picks: list[Picked], batch: Sequence[events.Event]) -> list[Affected]:
         counts = await self._service.request(batch)
         # Whoever is told "held" expects that nothing more starts, so hear from the runner first.
         await self._service.until(self._recalls_are_answered, _RECALL_WITHIN_S)
@@ -120,7 +121,8 @@ class Actions:
     async def _retry(
         self, picks: list[Picked], selection: Selection, changes: Changes
     ) -> list[Affected]:
-        store, affected = self._service.store, {}
+        store = self._service.store
+        affected: dict[int, Affected] = {}
         with_cancelled = TaskState.CANCELLED in selection.states
         todo = deque((p.job.record, _to_retry(p, with_cancelled), changes) for p in picks)
         while todo:
