@@ -3,10 +3,13 @@
 import json
 import os
 import shutil
+import time
 
 import pytest
 
+from rota.client.freshness import adopt
 from rota.runner import fingerprints, stamps
+from tests.support.waiting import until
 from tests.support.workshop import Workshop
 
 PIPELINE = """
@@ -221,8 +224,9 @@ def test_an_output_may_be_edited_unless_another_attempt_could_have_done_it(proje
     assert project.stale(ONE) == {}
     (task,) = project.tasks(project.folder.prepare(ONE).job)
     other_job = fingerprints.Notebook()
+    project.notebook.begin(task.note)
     other_job.begin(task.note)
-    project.attempt(task)
+    project.notebook.end(succeeded=True)
     assert project.stale(ONE) == {}
     project.write("out", "part")
     assert project.stale(ONE) == {"one": "another attempt at its outputs has not finished"}
@@ -343,10 +347,17 @@ def test_a_large_sweep_has_few_reasons(project):
         ("[./tool, data.txt]", ["tool"]),
         ("[/usr/bin/env, python3, -u, lib/x.py, --log, run.log]", ["lib/x.py"]),
         ("[python, m/$s.py]", ["m/${s}.py"]),
-        ("[python, -m, pkg.main]", ["pkg/main.py"]),
+        ("[python, -m, pkg.main]", ["pkg/main.py", "pkg/main/__main__.py"]),
+        ("python3 $PWD/s/d.py; ~/g; bash $MINE/e", ["s/d.py", "g", "lib/e"]),
+        ("S=s.py; export T=t; python3 $S; bash $T", ["s.py", "t"]),
+        ("bash -e -o pipefail a; timeout -k 1 10s bash b; timeout 9 ./$s", ["a", "b", "${s}"]),
+        ("perl -ne print data.txt; sh -ec 'python x' y; python - z", ["x"]),
+        ("tool --script=s/f.py", ["s/f.py"]),
+        ("(cd pkg; true); (cd s; python3 k.py)", ["k.py", "s/k.py"]),
+        ("dump > t; mv t a.sql; gzip -c a.sql; dump -o b.sql; dump --out=c.sql", []),
         ("[sh, -c, 'cat data.txt | ./tool']", ["tool"]),
         ("[timeout, 5, ./hashbang, data.txt]", ["hashbang"]),
-        ('A=1 ./tool "m/$s.R" "$HOME/x.py" >> run.log 2>&1', ["tool", "m/${s}.R"]),
+        ('A=1 ./tool "m/$s.R" "$UNSET/x.py" >> run.log 2>&1', ["tool", "m/${s}.R"]),
         ("x=$(bash 'my script'); awk -f prog data.txt # old.py", ["my script", "prog"]),
         ('echo "$(python x.py)" | tee -a history.sh', ["x.py"]),
         ("cd sub && python x.py", ["x.py", "sub/x.py"]),
@@ -354,7 +365,9 @@ def test_a_large_sweep_has_few_reasons(project):
         ("echo \"it's; cat data.txt", []),
     ],
 )
-def test_scripts_are_found_in_the_command(folder, run, scripts):
+def test_scripts_are_found_in_the_command(folder, monkeypatch, run, scripts):
+    monkeypatch.setenv("HOME", str(folder.path))
+    monkeypatch.setenv("MINE", "lib")
     for name in ("data.txt", "run.log"):
         folder.write(name)
     folder.write("hashbang", "#!/bin/sh\n")
@@ -376,3 +389,183 @@ def test_a_plan_shows_an_input_that_only_a_run_can_name(folder):
           b: {after: a, run: b, inputs: [in.$ROTA_JOB], outputs: [b]}
     """
     assert [task.up_to_date for task in folder.tasks(text).values()] == [False, False]
+
+
+def test_a_setting_that_is_changed_and_changed_back_reruns_both_times(project):
+    text = """
+        steps:
+          load: {run: load, env: {BUILD: hg19}}
+          index: {after: load, run: index}
+          query: {after: index, run: query, outputs: [out]}
+    """
+    for other in (text.replace("hg19", "hg38"), text.replace("hg19", "hg38") + "    name: other"):
+        project.run(text)
+        project.run(other)
+        assert list(project.stale(text)) == ["load", "index", "query"]
+    project.run(text)
+    assert project.stale(text) == {}
+
+
+def test_a_gather_that_lists_no_inputs_notices_which_samples_it_has(project):
+    text = PIPELINE.replace("inputs: [bam/$s], ", "")
+    project.run(text)
+    (project.path / "raw/y").rename(project.path / "y")
+    other_tasks = {"report": "the tasks that it waits for are not those that it ran after"}
+    assert project.stale(text) == other_tasks
+    project.run(text)
+    (project.path / "y").rename(project.path / "raw/y")
+    assert project.stale(text) == other_tasks
+
+
+def test_only_the_group_that_lost_a_sample_is_gathered_again(project):
+    text = """
+        params: {sheet: {csv: sheet.csv}}
+        steps:
+          one: {each: [s, g], run: one, outputs: [one/$s]}
+          group: {each: g, after: one, run: group, outputs: [group/$g]}
+    """
+    project.write("sheet.csv", "s,g\nx,p\ny,p\nz,q\n")
+    project.run(text)
+    project.write("sheet.csv", "s,g\nz,q\nx,p\n")
+    assert list(project.stale(text)) == ["group/p"]
+
+
+def test_editing_an_output_reruns_what_waits_for_it_without_listing_it(project):
+    text = PIPELINE.replace("inputs: [cut/$s], ", "")
+    project.run(text)
+    project.touch("cut/x")
+    assert project.stale(text) == {}
+    ended = time.time_ns()
+    until(
+        lambda: (
+            project.write("cut/y", "edit") or (project.path / "cut/y").stat().st_ctime_ns > ended
+        )
+    )
+    assert project.stale(text) == {
+        "map/y": 'an output of "trim" was edited after it ran',
+        "report": FOLLOWS("map"),
+    }
+    project.run(text)
+    assert project.stale(text) == {}
+
+
+def test_of_the_environment_only_what_export_names_counts(project, monkeypatch):
+    monkeypatch.setenv("NAMED", "1")
+    project.run(text := ONE.replace("run: work", "run: work, export: 'ALL,NAMED,SET=1'"))
+    monkeypatch.setenv("OTHER", "2")
+    assert project.stale(text) == {}
+    assert project.stale(text.replace("SET=1", "SET=2"))
+    monkeypatch.setenv("NAMED", "2")
+    assert project.stale(text) == {"one": "its parameters or env changed"}
+
+
+def test_config_keys_count(project):
+    project.run(ONE)
+    project.write("rules.yaml", "defaults: {time: 1h}")
+    text = f"rules: rules.yaml\n{ONE}"
+    assert project.stale(text) == {}
+    project.write("rules.yaml", "defaults: {config_keys: depth 3}")
+    assert project.stale(text) == {"one": "its parameters or env changed"}
+
+
+def test_a_folder_is_seen_through_its_links(project):
+    text = ONE.replace("[in]", "[raw]")
+    project.write("v1/file", "1")
+    project.write("v2/file", "3")
+    (project.path / "v1/circle").symlink_to("../raw")
+    (project.path / "raw/up").symlink_to("..")
+    link = project.path / "raw/ref"
+    link.symlink_to("../v1")
+    project.run(text)
+    assert project.stale(text) == {}
+    project.write("v1/file", "2")
+    assert project.stale(text) == {"one": '"raw" changed'}
+    project.run(text)
+    link.unlink()
+    link.symlink_to("../v2")
+    assert project.stale(text) == {"one": '"raw" changed'}
+
+
+@pytest.mark.parametrize(("before", "after"), [("d/", "d/part"), ("d/part", "d/")])
+def test_partial_output_does_not_count_under_another_name(project, before, after):
+    project.run(ONE.replace("out]", f"{before}]"), "failed")
+    text = ONE.replace("out]", f"{after}]")
+    assert "failed or has not finished" in project.stale(text)["one"]
+    project.run(text)
+    project.write("d/part", "by hand")
+    assert project.stale(text) == {}
+
+
+def test_a_failure_in_a_shared_folder_spoils_no_other_output(project):
+    text = "params: {s: [x, y]}\nsteps: {one: {each: s, run: work, outputs: [d/, d/$s]}}"
+    project.write("d/x")
+    project.run(text, "failed")
+    assert list(project.stale(text)) == ["one/y"]
+
+
+def test_adopted_outputs_stand_until_their_command_or_their_inputs_change(project):
+    for name in ("bam/x", "bam/y", "report"):
+        project.write(name)
+    adopt(project.folder.prepare(PIPELINE).job)
+    assert project.stale(PIPELINE) == {}
+    assert project.stale(PIPELINE.replace("run: report", "run: new")) == {
+        "report": "its command changed"
+    }
+    project.touch("bam/x")
+    assert project.stale(PIPELINE) == {"report": '"bam/x" was newer than its outputs'}
+    project.run(PIPELINE)
+    assert project.stale(PIPELINE) == {}
+
+
+def test_an_empty_folder_is_an_output_only_if_a_task_left_it_so(project):
+    (project.path / "out/sub").mkdir(parents=True)
+    (task,) = project.due(ONE)
+    project.notebook.begin(task.note)
+    project.notebook.end(succeeded=True)
+    assert project.stale(ONE) == {}
+
+
+@pytest.mark.parametrize(("run", "stale"), [("xargs cat < $ROTA_INPUTS", True), ("work", False)])
+def test_the_order_of_inputs_counts_if_their_list_is_read(project, run, stale):
+    text = f"steps: {{one: {{run: {run}, inputs: [raw/y, raw/x], outputs: [out]}}}}"
+    project.run(text)
+    assert project.stale(text) == {}
+    assert bool(project.stale(text.replace("raw/y, raw/x", "raw/x, raw/y"))) == stale
+
+
+@pytest.mark.parametrize("inputs", ["raw/x", "raw"])
+def test_files_of_one_size_and_time_cannot_be_swapped_unseen(project, inputs):
+    text = ONE.replace("[in]", f"[{inputs}]")
+    x, y, spare = (project.path / name for name in ("raw/x", "raw/y", "spare"))
+    shutil.copystat(x, y)
+    project.run(text)
+    for old, new in ((x, spare), (y, x), (spare, y)):
+        old.rename(new)
+    assert project.stale(text) == {"one": f'"{inputs}" changed'}
+
+
+def test_a_lost_attempt_is_forgotten_once_a_later_one_succeeds(project):
+    project.run(ONE, "lost")
+    project.run(ONE)
+    project.write("out", "by hand")
+    assert project.stale(ONE) == {}
+
+
+@pytest.mark.parametrize(
+    ("wrote", "checkpointed", "objects"),
+    [(True, False, True), (True, True, False), (False, False, False)],
+)
+def test_an_attempt_may_not_pass_off_what_a_failed_one_wrote(project, wrote, checkpointed, objects):
+    (task,), notebook = project.due(ONE.replace("[out]", "[out/]")), project.notebook
+    project.write("out/deep/file", "whole")
+    notebook.begin(task.note)
+    if wrote:
+        project.write("out/deep/file", "half")
+    notebook.end(succeeded=False, checkpointed=checkpointed)
+    notebook.begin(task.note)
+    assert bool(notebook.objection()) == objects
+    project.write("out/deep/file", "whole")
+    assert notebook.objection() is None
+    notebook.end(succeeded=True)
+    notebook.begin(task.note)
+    assert notebook.objection() is None, "make and rsync leave what is done alone"

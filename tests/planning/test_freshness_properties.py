@@ -49,6 +49,8 @@ class Reference:
         self.shop = shop
         self.made = {}
         """By task: its command, what it read, and when. None after an attempt that went wrong."""
+        self.awaited = {}
+        """By task: those that it now waits for, and the commands of any that have no outputs."""
         self.clock = count()
 
     def read(self, name):
@@ -58,6 +60,11 @@ class Reference:
         waits = {task: waits_for(task, steps, tasks) for task in tasks}
         followers = {task: [other for other in tasks if task in waits[other]] for task in tasks}
         makers = {output: task for task in tasks for output in task.outputs}
+        commands = {}
+        for task in tasks:
+            before = frozenset(commands[one] for one in waits[task] if not one.outputs)
+            commands[task] = (*steps[task.step]["argv"], before)
+            self.awaited[task.name] = {one.name for one in waits[task]}, before
         judged = {}
         for task in reversed(tasks):
             judged[task] = bool(task.outputs) or any(judged[one] for one in followers[task])
@@ -77,9 +84,10 @@ class Reference:
     def changed(self, task, steps, earlier):
         if not self.made.get(task.name):
             return True
-        argv, read, time = self.made[task.name]
+        argv, read, time, awaited = self.made[task.name]
         return (
             argv != steps[task.step]["argv"]
+            or awaited != self.awaited[task.name]
             or set(read) != set(task.inputs)
             or any(self.read(name) not in (None, content) for name, content in read.items())
             or any(self.made.get(one.name) and self.made[one.name][2] > time for one in earlier)
@@ -91,7 +99,9 @@ class Reference:
         argv = steps[task.step]["argv"]
         content = product(argv, read) if ending == "succeeded" else "partial"
         self.shop.attempt(task, ending, content)
-        self.made[task.name] = (argv, read, next(self.clock)) if ending == "succeeded" else None
+        self.made[task.name] = (argv, read, next(self.clock), self.awaited[task.name])
+        if ending != "succeeded":
+            self.made[task.name] = None
 
 
 def waits_for(task, steps, tasks):
@@ -125,7 +135,7 @@ class History:
         tables = [Table(names=[name], columns=[column]) for name, column in self.values.items()]
         specs = [StepSpec(**step) for step in self.steps.values()]
         job = JobSpec(name="j", dir=str(self.shop.path), steps=specs, tables=tables)
-        tasks = self.shop.tasks(mark_up_to_date(job, validate_job(job), forced))
+        tasks = self.shop.tasks(mark_up_to_date(job, validate_job(job), forced, {}))
         running = [task for task in tasks if not task.skipped]
         assert {task.name for task in running} == self.reference.due(self.steps, tasks, forced)
         assert all(task.reason for task in running if task.outputs)

@@ -100,3 +100,31 @@ def test_what_a_hook_adds_to_a_step_does_not_keep_it_stale(rota):
     rota.write("job.yaml", "steps: {one: {run: 'echo $SITE >> ran; touch out', outputs: [out]}}")
     assert rerun(rota) == ["here"]
     assert rerun(rota) == []
+
+
+def test_a_retry_cannot_succeed_on_what_the_failed_attempt_left(rota):
+    script = "[ -e out ] || { echo half > out; . ./ending; }"
+    rota.write("job.yaml", f"steps: {{one: {{run: '{script}', outputs: [out], retries: 1}}}}")
+    rota.write("ending", "exit 1")
+    assert "Delete that" in rota("run", "job.yaml", expect=1).stderr
+    assert rota.json("tasks", 1)[0]["reason"] == "missing_output"
+    rota.write("ending", "true")
+    rota("run", "job.yaml", "--force", expect=1)
+    (rota.work / "out").unlink()
+    rota("run", "job.yaml")
+    assert "is up to date; --force runs it anyway" in rota("run", "job.yaml").stderr
+    assert "the recorded run" in rota("why", "last").stdout
+    rota("run", "job.yaml", "--force")
+
+
+def test_outputs_from_elsewhere_are_adopted_on_submission(rota):
+    steps = "{a: {run: 'true'}, b: {after: a, run: 'echo $k | tee out >> ran', outputs: [out]}}"
+    rota.write("job.yaml", f"params: {{k: 1}}\nsteps: {steps}")
+    rota.write("out", "1")
+    rota("plan", "job.yaml")
+    assert not (rota.work / ".rota").exists()
+    assert "Skipping 1 task on file times alone" in rota("submit", "job.yaml").stderr
+    assert "times alone" not in rota("run", "job.yaml").stderr
+    assert "no outputs to show" in rota("why", "2/a:0").stdout
+    assert "by times alone" in rota("why", "2/b:0").stdout
+    assert rerun(rota, "--param", "k=2") == ["2"]

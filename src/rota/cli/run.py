@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import click
 
 from rota.cli import wording
+from rota.cli.adoption import adopt_outputs
 from rota.cli.job_options import JOB_CONTEXT, job_options
 from rota.cli.output import is_terminal, json_option, note, print_json, warn, write_bytes
 from rota.cli.staleness import warn_if_stale
@@ -51,6 +52,7 @@ def run(prepared: Prepared, as_json: bool) -> None:
     warn_if_stale(client)  # While a server starts, Ctrl-C can still leave with nothing submitted.
     with _first_interrupt_deferred() as interrupts:
         submitted = client.submit(prepared.job, refuse_unrunnable=True)
+        adopt_outputs(prepared.job)
         job = Selection(ids=[str(submitted.id)])
         lone = _LoneTask(client, job) if submitted.tasks == 1 and not as_json else None
         follow = lone.follow if lone else lambda: watcher.watch(job)

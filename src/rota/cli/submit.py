@@ -2,6 +2,7 @@
 
 import click
 
+from rota.cli.adoption import adopt_outputs
 from rota.cli.job_options import JOB_CONTEXT, job_options
 from rota.cli.output import json_option, print_json, warn
 from rota.cli.staleness import warn_if_stale
@@ -27,6 +28,7 @@ def submit(prepared: Prepared, as_json: bool) -> None:
     client = Client()
     warn_if_stale(client)
     submitted = client.submit(prepared.job)
+    adopt_outputs(prepared.job)
     for warning in submitted.warnings:
         warn(warning)
     if as_json:

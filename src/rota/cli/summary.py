@@ -52,9 +52,11 @@ def summarise(client: Client, selection: Selection, progress: Progress) -> None:
 
 def summarise_lone_task(client: Client, progress: Progress) -> None:
     """Its output is already on the terminal, so success needs no words and failure few."""
-    if progress.succeeded:
-        return
     job = progress.jobs[0]
+    if progress.succeeded:
+        if progress.counts.get(TaskState.SKIPPED):
+            print(f"{wording.title(job)} is up to date; --force runs it anyway.", file=sys.stderr)
+        return
     task = next(client.tasks(Selection(ids=[str(job.id)])))
     last = task.attempts[-1] if task.attempts else None
     if task.state is TaskState.FAILED and last:

@@ -2,148 +2,55 @@
 
 import os
 import stat
-import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
 
-import msgspec
-
+from rota.client.freshness_notes import Note, load_notes, write_notes
+from rota.model.command import Recipe
+from rota.model.draft import Layer
 from rota.model.job import JobSpec
+from rota.model.ranges import RangeSet
 from rota.model.space import Parameters
 from rota.planning.freshness import decide
-from rota.planning.freshness_survey import Stamp
+from rota.planning.freshness_survey import ADOPTED, Stamp
 from rota.runner import fingerprints, stamps
 
-_MERGE_FROM_FILES = 16
-# The margin is for clocks that disagree.
-_MERGE_AFTER_S = 3 * fingerprints.ABANDONED_S
 
-
-def mark_up_to_date(job: JobSpec, parameters: Parameters, force: Collection[str]) -> JobSpec:
-    """Fill each step's `scripts`, `up_to_date` and `stale`. `force` names steps to run anyway."""
+def mark_up_to_date(
+    job: JobSpec, parameters: Parameters, force: Collection[str], settings: Mapping[str, Layer]
+) -> JobSpec:
+    """The job with what each step skips, and why the rest runs. `force` names steps."""
     if not any(step.outputs for step in job.steps):
         return job
-    return decide(job, parameters, _Folder(job.dir), frozenset(force))
+    exports = {step: layer["export"].value for step, layer in settings.items() if "export" in layer}
+    named = {step: [*export.names, *dict(export.values)] for step, export in exports.items()}
+    return decide(job, parameters, _Folder(job.dir), frozenset(force), named)
 
 
-class _Version(msgspec.Struct):
-    v: int
-
-
-class _Note(msgspec.Struct, omit_defaults=True, gc=False):
-    """One line that `runner.fingerprints` wrote."""
-
-    v: int
-    attempt: str
-    keys: list[str]
-    event: str
-    time: int
-    began: int = 0
-    digest: str = ""
-    inputs: dict[str, Stamp | None] = {}
-    scripts: dict[str, Stamp | None] = {}
-    outputs: dict[str, Stamp | None] = {}
-
-
-_decoder = msgspec.json.Decoder(_Note)
-
-
-class _Notes:
-    """What stands once the notes of many runners are put together, in any order."""
-
-    def __init__(self) -> None:
-        self.latest: dict[str, _Note] = {}
-        self._started: dict[str, _Note] = {}
-        self._ended: set[str] = set()
-
-    def add(self, notes: Iterable[_Note]) -> None:
-        latest = self.latest
-        for note in notes:
-            if note.event == "started":
-                self._started[note.attempt] = note
-                continue
-            self._ended.add(note.attempt)
-            self._started.pop(note.attempt, None)
-            for key in note.keys:
-                if key not in latest or latest[key].time <= note.time:
-                    latest[key] = note
-
-    def unended(self) -> list[_Note]:
-        return [note for attempt, note in self._started.items() if attempt not in self._ended]
-
-    def kept(self) -> list[_Note]:
-        return [*{note.attempt: note for note in self.latest.values()}.values(), *self.unended()]
-
-
-def _read(path: str) -> tuple[list[_Note], bool]:
-    """A file's notes, and whether they are all of this version. A torn line is passed over."""
-    with open(path, "rb") as file:
-        data = file.read()
-    understood = True
-    try:
-        notes = _decoder.decode_lines(data)
-    except (ValueError, RecursionError):
-        notes = []
-        for line in data.split(b"\n"):
-            try:
-                notes.append(_decoder.decode(line))
-            except (ValueError, RecursionError):
-                with suppress(ValueError, RecursionError):
-                    understood &= msgspec.json.decode(line, type=_Version).v == fingerprints.VERSION
-    known = [note for note in notes if note.v == fingerprints.VERSION]
-    return known, understood and len(known) == len(notes)
-
-
-def _load(folder: str) -> tuple[_Notes, str | None]:
-    """The notes, and why they may not be all that there are."""
-    notes, old, old_paths, gap = _Notes(), _Notes(), [], None
-    seen: set[str] = set()
-    pending = True
-    while pending:
-        pending = False
-        try:
-            names = [name for name in os.listdir(folder) if name.endswith(fingerprints.SUFFIX)]
-        except (FileNotFoundError, NotADirectoryError):
-            break
-        except OSError:
-            return notes, f"{fingerprints.FOLDER} cannot be read"
-        for path in {f"{folder}/{name}" for name in names} - seen:
-            seen.add(path)
-            try:
-                is_old = time.time() - os.stat(path).st_mtime > _MERGE_AFTER_S
-                found, understood = _read(path)
-            except OSError:
-                # If another client has just merged it, its notes are in a new file.
-                pending = True
-                if os.path.lexists(path):
-                    gap = f"some of {fingerprints.FOLDER} cannot be read"
-                continue
-            notes.add(found)
-            if not understood:
-                gap = "a newer rota has worked in its folder"
-            elif is_old:
-                old.add(found)
-                old_paths.append(path)
-    if len(old_paths) >= _MERGE_FROM_FILES:
-        _merge(folder, old.kept(), old_paths)
-    return notes, gap
-
-
-def _merge(folder: str, notes: list[_Note], paths: list[str]) -> None:
-    """Two clients may do this at once: a note that is there twice counts once."""
-    merged = f"{folder}/{fingerprints.new_name()}"
-    try:
-        with open(f"{merged}.part", "xb") as file:
-            file.write(msgspec.json.Encoder().encode_lines(notes))
-            file.flush()
-            os.fsync(file.fileno())
-        os.rename(f"{merged}.part", merged)
-    except OSError:
-        paths = [f"{merged}.part"]
-    for path in paths:
-        with suppress(OSError):
-            os.unlink(path)
+def adopt(job: JobSpec) -> None:
+    """Note how the tasks that are skipped on times alone would be run, so that a change shows."""
+    parameters, notes, batch = Parameters(job.tables), list[Note](), os.urandom(8).hex()
+    for step in job.steps:
+        if spans := step.skip_grounds.get("times"):
+            recipe, space = Recipe(job, parameters, step), parameters.of(step)
+            for position in RangeSet(spans):
+                values = space.params(position) | {"ROTA_INDEX": str(space.index(position))}
+                outputs = recipe.outputs(values)
+                note = Note(
+                    v=fingerprints.VERSION,
+                    attempt=f"{batch}.{len(notes)}",
+                    keys=outputs,
+                    event=ADOPTED,
+                    time=0,  # Whatever an attempt has noted comes later, and so prevails.
+                    digest=".".join(recipe.digest(position, values)),
+                    inputs=dict.fromkeys(recipe.inputs(position, values, outputs)),
+                )
+                notes.append(note)
+    folder = os.path.join(job.dir, fingerprints.FOLDER)
+    with suppress(OSError):
+        fingerprints.create(folder)
+        write_notes(folder, notes, replacing=[])
 
 
 class _Folder:
@@ -153,7 +60,7 @@ class _Folder:
         self._folder = folder
         self._found: dict[str, os.stat_result | None] = {}
         self._trees: dict[tuple[object, ...], int] = {}
-        notes, self._gap = _load(os.path.join(folder, fingerprints.FOLDER))
+        notes, self._gap = load_notes(os.path.join(folder, fingerprints.FOLDER))
         self._latest = notes.latest
         self._unended: set[str] = set()
         for note in notes.unended():
@@ -161,9 +68,16 @@ class _Folder:
             for key in note.keys:
                 if key not in self._latest or self._latest[key].time <= note.time:
                     self._latest[key] = note
+        self._spoilt: dict[str, int] = {}
+        """Outputs whose last attempt went wrong, with when. They may now be listed otherwise."""
+        for key, note in self._latest.items():
+            # A folder that is listed beside a file in it is shared with other tasks.
+            if note.event in ("started", "failed") and not _within(key, note.keys):
+                self._spoilt[key] = note.time
+        self._above_spoilt = {parent for key in self._spoilt for parent in stamps.parents(key)}
         self._is_writable = _is_writable(folder)
 
-    def fingerprint(self, key: str) -> _Note | None:
+    def fingerprint(self, key: str) -> Note | None:
         return self._latest.get(key)
 
     def was_read(self, path: str) -> bool:
@@ -172,6 +86,8 @@ class _Folder:
     def doubt(self, output: str) -> str | None:
         if output in self._unended:
             reason = "another attempt at its outputs has not finished"
+        elif self._spoilt and self._overlaps_spoilt(output):
+            reason = "an attempt that failed or has not finished wrote where its outputs are"
         elif self._gap:
             reason = self._gap
         elif not self._is_writable and os.access(os.path.join(self._folder, output), os.W_OK):
@@ -181,6 +97,19 @@ class _Folder:
         stamp = note.outputs.get(output) if (note := self._latest.get(output)) else None
         untouched = not self.exists(output) or (stamp and self.matches(output, stamp, ()))
         return None if untouched else reason
+
+    def edited(self, output: str) -> int:
+        found, note = self._stat(output), self._latest.get(output)
+        if found is None or not stat.S_ISREG(found.st_mode):
+            return 0  # Later steps often add to a folder.
+        if note is None or note.event == ADOPTED:
+            return found.st_mtime_ns
+        stamp = note.outputs.get(output)
+        return found.st_ctime_ns if stamp and not self.matches(output, stamp, ()) else 0
+
+    def is_empty(self, path: str) -> bool:
+        found = self._stat(path)
+        return bool(found and stat.S_ISDIR(found.st_mode)) and stamps.is_empty(self._folder, path)
 
     def exists(self, path: str) -> bool:
         return self._stat(path) is not None
@@ -213,6 +142,12 @@ class _Folder:
     def _inputs(self) -> set[str]:
         notes = {note.attempt: note for note in self._latest.values()}
         return {path for note in notes.values() for path in note.inputs}
+
+    def _overlaps_spoilt(self, output: str) -> bool:
+        made = note.time if (note := self._latest.get(output)) else 0
+        if not made and output in self._above_spoilt:
+            return True
+        return any(self._spoilt.get(parent, 0) > made for parent in stamps.parents(output))
 
     def _stat(self, path: str) -> os.stat_result | None:
         if path not in self._found:

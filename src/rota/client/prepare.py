@@ -51,7 +51,7 @@ def prepare(words: Sequence[str], options: Options, is_command: bool = False) ->
     if any(step.outputs for step in job.steps):
         from rota.client.freshness import mark_up_to_date
 
-        job = mark_up_to_date(job, parameters, overrides.force)
+        job = mark_up_to_date(job, parameters, overrides.force, settings)
     if chains or any("pack" in found or "skip" in found for found in settings.values()):
         from rota.planning.batches import plan_batches
 

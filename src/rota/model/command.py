@@ -104,6 +104,8 @@ class Digest(NamedTuple):
     command: str
     setting: str
     """Its directory, standard input and software."""
+    awaited: str
+    """Which tasks it waits for."""
 
 
 class Recipe:
@@ -124,25 +126,28 @@ class Recipe:
         self._scripts = [(t, _expander(parameters, step, t)) for t in scripts]
         self._outputs = [_filler(template) for template in step.outputs]
 
-        self.signature = step.recipe or _signature(job, step)
-        """Digests of the step's env, command and setting, and whether it uses `ROTA_INDEX`."""
-        env, self._command, self._setting, uses_index = self.signature
+        env, self._command, self._setting, uses_index = step.recipe or signature(job, step, {})
         self._names += ["ROTA_INDEX"] * uses_index
-        self._env = env + _hash(self._names)
+        self._env = env + digest_of(self._names)
 
-    def digest(self, values: Mapping[str, str]) -> Digest:
-        parameters = _hash([self._env, *[values[name] for name in self._names]])
-        return Digest(parameters, self._command, self._setting)
+    def digest(self, position: int, values: Mapping[str, str]) -> Digest:
+        parameters = digest_of([self._env, *[values[name] for name in self._names]])
+        awaited = self._step.awaited
+        return Digest(
+            parameters,
+            self._command,
+            self._setting,
+            awaited[position % len(awaited)] if awaited else "",
+        )
 
     def outputs(self, values: Mapping[str, str]) -> list[str]:
         return [relative(self._job.dir, fill(values)) for fill in self._outputs]
 
-    def aliases(self, digest: Digest) -> list[str]:
+    def aliases(self, values: Mapping[str, str], digest: Digest) -> list[str]:
         """Names for a task that has no outputs to be known by. The second outlasts a renaming."""
-        return [
-            f"//{self._job.name}/{self._step.name}/{digest.parameters}",
-            "//" + ".".join(digest),
-        ]
+        # The first is the same however the task is run, so that its last run is the one found.
+        task = digest_of([values[name] for name in self._names if name != "ROTA_INDEX"])
+        return [f"//{self._job.name}/{self._step.name}/{task}", "//" + ".".join(digest)]
 
     def inputs(
         self, position: int, values: Mapping[str, str], but: Collection[str]
@@ -170,15 +175,20 @@ class Recipe:
         return found
 
 
-def _signature(job: JobSpec, step: StepSpec) -> tuple[str, str, str, bool]:
+def signature(
+    job: JobSpec, step: StepSpec, exported: Mapping[str, str]
+) -> tuple[str, str, str, bool]:
+    """Digests of the step's env, command and setting, and whether it uses `ROTA_INDEX`."""
     folder = text.escape(job.dir)
     paths = (step.dir or ".", step.stdin, step.conda, step.venv, step.container)
     setting = [*(relative(folder, path) if path else "" for path in paths), *step.modules]
-    env = sorted(item for item in step.env.items() if not item[0].startswith("ROTA_"))
+    variables = {name: text.escape(value) for name, value in exported.items()} | step.env
+    # Merely having rules sets this one.
+    env = sorted(item for item in variables.items() if item != ("ROTA_CONFIG_KEYS", ""))
     return (
-        _hash(chain(*env)),
-        _hash(map(_spelling, step.argv)),
-        _hash(map(_spelling, setting)),
+        digest_of(chain(*env)),
+        digest_of(map(_spelling, step.argv)),
+        digest_of(map(_spelling, setting)),
         any("ROTA_INDEX" in template for template in chain(step.argv, setting, *env)),
     )
 
@@ -189,6 +199,6 @@ def _spelling(template: str) -> str:
     return "".join(text.escape(p) if isinstance(p, str) else f"${{{p[0]}:{p[1]}}}" for p in parts)
 
 
-def _hash(words: Iterable[str]) -> str:
+def digest_of(words: Iterable[str]) -> str:
     joined = "\0".join(words).encode(errors="surrogatepass")
     return blake2b(joined, digest_size=8).hexdigest()

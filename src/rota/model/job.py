@@ -19,6 +19,8 @@ ExpressionText = Annotated[str, Meta(max_length=MAX_EXPRESSION_LENGTH)]
 Attribute = bool | int | float | str | list[bool | int | float | str]
 Options = dict[str, str | bool | list[str]]
 """For an engine, such as `partition`. The local provider has no use for them."""
+SkipGround = Literal["unneeded", "times", "adopted"]
+"""Nothing needs the outputs that it lacks; or its files' times say so, as they may have before."""
 
 DEFAULT_GRACE_S = 10
 
@@ -131,9 +133,13 @@ class StepSpec(Spec, frozen=True, kw_only=True):
     scripts: list[str] = []
     """Files named in the command. Like `inputs`, they make a task stale when they change."""
     recipe: tuple[str, str, str, bool] | None = None
-    """`Recipe.signature` as the client saw it, since hooks may go on to change the command."""
+    """`command.signature` as the client saw it, since hooks may go on to change the command."""
+    awaited: list[str] = []
+    """Digests of the tasks that each waits for: one for all, or one for each task."""
     up_to_date: list[Span] = []
     """The positions of tasks that need not run."""
+    skip_grounds: dict[SkipGround, list[Span]] = {}
+    """Why, where it is not that the record of an earlier attempt still holds."""
     stale: dict[str, list[Span]] = {}
     """Why tasks that have `outputs` must run: positions by reason, which is a template."""
 

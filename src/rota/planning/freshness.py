@@ -6,19 +6,21 @@ runs needs it. Everything else is skipped.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from functools import cache, partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from rota.model import text
-from rota.model.job import JobSpec, StepSpec
+from rota.model.command import digest_of, signature
+from rota.model.job import JobSpec, SkipGround, StepSpec
 from rota.model.join import Join
-from rota.model.ranges import RangeSet
+from rota.model.ranges import RangeSet, Span
 from rota.model.space import Parameters, Space
 from rota.model.states import When
 from rota.model.validate import step_order
+from rota.planning.freshness_awaited import combined, gathered
 from rota.planning.freshness_scripts import find_scripts
 from rota.planning.freshness_survey import Evidence, Survey, absence
 
@@ -46,6 +48,8 @@ class _Node:
         """Whether it has outputs, or leads to a step that has."""
         self.conditional = False
         """Whether it runs only after a failure."""
+        self.lineage: list[str] = []
+        """If it has no outputs: a digest of how it is run, and such steps before it."""
         self.reasons: dict[str, RangeSet] = {}
         self.due = RangeSet()
         """The tasks that run if they can."""
@@ -70,16 +74,20 @@ class _Node:
 
 
 def decide(
-    job: JobSpec, parameters: Parameters, evidence: Evidence, force: Collection[str] = ()
+    job: JobSpec,
+    parameters: Parameters,
+    evidence: Evidence,
+    force: Collection[str],
+    exported: Mapping[str, Collection[str]],
 ) -> JobSpec:
-    """The job with each step's `scripts`, `up_to_date` and `stale`. `force` names steps."""
+    """The job with what each step skips and why. `exported` is each step's named variables."""
     nodes = _graph(job, parameters)
     gone: dict[str, tuple[str, int]] = {}
     # A first run of millions of tasks need not look for each of their files.
     is_first = not any(_may_exist(step.outputs[0], evidence) for step in job.steps if step.outputs)
     for node in nodes.values():
         if node.judged:
-            node.spec = replace(node.spec, scripts=find_scripts(job, node.spec, evidence.is_script))
+            _describe(node, job, parameters, evidence, exported.get(node.spec.name, ()))
         node.survey = Survey(job, parameters, node.spec, evidence, gone)
         _examine(node, job, force, is_first)
     judged = [node for node in nodes.values() if node.judged]
@@ -87,6 +95,7 @@ def decide(
         _compare_file_times(judged)
     if any(node.survey.began for node in judged):
         _compare_runs(judged)
+        _notice_edits(judged)
     _spread(nodes)
     return replace(job, steps=[_marked(nodes[step.name]) for step in job.steps])
 
@@ -111,6 +120,23 @@ def _graph(job: JobSpec, parameters: Parameters) -> dict[str, _Node]:
     for node in reversed(nodes.values()):
         node.judged = node.judged or any(link.later.judged for link in node.before)
     return nodes
+
+
+def _describe(
+    node: _Node, job: JobSpec, parameters: Parameters, evidence: Evidence, exported: Collection[str]
+) -> None:
+    """Add to the step what its runners are to note, beyond what the user wrote."""
+    spec = node.spec
+    captured = {} if spec.environment is None else job.environments[spec.environment]
+    recipe = signature(job, spec, {name: captured[name] for name in exported if name in captured})
+    links = [link for link in node.after if link.when is not When.FAILURE]
+    # What a step without outputs left behind is known only by how it was run.
+    lineages = [link.earlier.lineage for link in links]
+    if not spec.outputs:
+        node.lineage = [digest_of([*recipe[:3], *combined(lineages)])]
+    groups = [gathered(parameters, spec, link.earlier.spec, link.up) for link in links]
+    scripts = find_scripts(job, spec, evidence.is_script)
+    node.spec = replace(spec, recipe=recipe, awaited=combined(lineages + groups), scripts=scripts)
 
 
 def _may_exist(template: str, evidence: Evidence) -> bool:
@@ -166,6 +192,24 @@ def _compare_runs(nodes: Iterable[_Node]) -> None:
                 earlier.want(
                     _ascending(earlier.survey.unknown) & link.up.image(_ascending(survey.began))
                 )
+
+
+def _notice_edits(nodes: Iterable[_Node]) -> None:
+    """The outputs of the tasks that one waits for count even if it does not list them."""
+    for node in nodes:
+        edit_time = None
+        for link in node.before:
+            later = link.later
+            if link.when is When.FAILURE or set(node.spec.outputs) <= set(later.spec.inputs):
+                continue
+            edit_time = edit_time or cache(node.survey.edit_time)
+            latest = _latest(link, edit_time)
+            # Up to its end, the later task may itself have been the one to write.
+            late = [
+                position for position, end in later.survey.ended.items() if latest(position) > end
+            ]
+            reason = f'an output of "{node.spec.name}" was edited after it ran'
+            later.require(_ascending(late), reason)
 
 
 def _compare_file_times(nodes: Iterable[_Node]) -> None:
@@ -258,10 +302,21 @@ def _marked(node: _Node) -> StepSpec:
                 stale[reason] = stale.get(reason, RangeSet()) | positions
     return replace(
         node.spec,
-        recipe=node.survey.signature if node.judged else None,
         up_to_date=list(skipped.spans()),
+        skip_grounds=_grounds(node, skipped) if skipped else {},
         stale={reason: list(positions.spans()) for reason, positions in stale.items()},
     )
+
+
+def _grounds(node: _Node, skipped: RangeSet) -> dict[SkipGround, list[Span]]:
+    timed, adopted = _ascending(node.survey.oldest), _ascending(sorted(node.survey.adopted))
+    grounds: dict[SkipGround, RangeSet] = {
+        "unneeded": node.absent,
+        "times": timed - adopted,
+        "adopted": timed & adopted,
+    }
+    found = {ground: list((positions & skipped).spans()) for ground, positions in grounds.items()}
+    return {ground: spans for ground, spans in found.items() if spans}
 
 
 def _ascending(positions: Iterable[int]) -> RangeSet:

@@ -16,6 +16,11 @@ _DIGEST_REASONS = (
     "its command changed",
     "its dir, stdin, conda, venv, modules or container changed",
 )
+ADOPTED = "adopted"
+"""The event of a note that a client left, on finding outputs that no attempt is known to have made.
+
+It holds a digest and the names of inputs, with no stamps: their times go on being compared.
+"""
 _UNFINISHED = "its last attempt failed or has not finished"
 _UNKNOWN_AHEAD = ATTEMPT_VARIABLES - {"ROTA_INDEX"}
 _MAX_REASONS = 32
@@ -27,6 +32,7 @@ class Fingerprint(Protocol):
 
     event: str
     began: int
+    time: int
     digest: str
     inputs: dict[str, Stamp | None]
     scripts: dict[str, Stamp | None]
@@ -46,7 +52,13 @@ class Evidence(Protocol):
     def time(self, path: str, but: Collection[str] = ()) -> int | None:
         """When it last changed, or None if it is missing. `but` is no part of a folder."""
 
+    def edited(self, output: str) -> int:
+        """When a file was last touched, if it is no longer as its task left it. Or else 0."""
+
     def exists(self, path: str) -> bool: ...
+
+    def is_empty(self, path: str) -> bool:
+        """Whether it is a folder with no files."""
 
     def matches(self, path: str, stamp: Stamp, but: Collection[str]) -> bool: ...
 
@@ -72,13 +84,18 @@ class Survey:
         """Those of `absent` that there is no trace of."""
         self.began: dict[int, int] = {}
         """For the unchanged tasks that have a fingerprint."""
+        self.ended: dict[int, int] = {}
+        """For the same."""
         self.oldest: dict[int, int] = {}
         """For those that have outputs but no fingerprint: the time of the oldest."""
+        self.adopted: set[int] = set()
+        """Those of `oldest` that an earlier submission has noted."""
         self._step = step
         self._space = parameters.of(step)
         self._recipe = Recipe(job, parameters, step)
         self._evidence = evidence
         self._gone = gone
+        self._reads_the_list = any("ROTA_INPUTS" in t for t in (*step.argv, *step.env.values()))
         self._own = [
             at
             for at, names in enumerate(map(text.names, step.outputs))
@@ -86,10 +103,6 @@ class Survey:
             or parameters.space([n for n in names if n in parameters]).size == self._space.size
         ]
         """The outputs that are one task's alone. Of the others, it matters only that they exist."""
-
-    @property
-    def signature(self) -> tuple[str, str, str, bool]:
-        return self._recipe.signature
 
     def obstacle(self) -> str | None:
         """Why none of the step's tasks can ever be up to date."""
@@ -120,6 +133,11 @@ class Survey:
             times = [time(path, outputs) for path in self._sources(position, values, outputs)]
         return max(filter(None, times), default=0)
 
+    def edit_time(self, position: int) -> int:
+        """When one of its outputs was changed by something other than the task, or 0."""
+        outputs = self._recipe.outputs(self._values(position))
+        return max([self._evidence.edited(outputs[at]) for at in self._own], default=0)
+
     def _values(self, position: int) -> dict[str, str]:
         values = self._space.params(position)
         values["ROTA_INDEX"] = str(self._space.index(position))
@@ -136,68 +154,87 @@ class Survey:
         outputs = self._recipe.outputs(values)
         absent = None if outputs else absence(self._step)
         for at, path in enumerate(outputs):
-            if not evidence.exists(path):
+            if not evidence.exists(path) or (at in self._own and self._is_hollow(path)):
                 self._gone[path] = (self._step.name, position)
                 absent = absent or absence(self._step, at)
+        own = [outputs[at] for at in self._own]
         if outputs:
-            own = [outputs[at] for at in self._own]
             notes = [evidence.fingerprint(path) for path in own]
         else:
-            aliases, own = self._recipe.aliases(self._recipe.digest(values)), []
+            aliases = self._recipe.aliases(values, self._recipe.digest(position, values))
             notes = [evidence.fingerprint(aliases[0]) or evidence.fingerprint(aliases[1])]
-        reason, last = None, None
+        reason, last, attempt = None, None, None
         for note in notes:
             if note is not None and note is not last:
                 reason, last = reason or self._against(note, position, values, outputs), note
+                attempt = attempt if note.event == ADOPTED else note
         for path in own:
             reason = reason or evidence.doubt(path)
-        if not reason and not absent and None in notes:
-            unnoted = [path for path, note in zip(own, notes, strict=True) if note is None]
-            reason = self._as_make_does(position, values, outputs, unnoted)
+        if not reason and not absent and (attempt is None or len(notes) > 1):
+            reason = self._by_times(position, values, outputs, dict(zip(own, notes, strict=True)))
         if reason:
             self.changed[reason].append(position)
             return
-        if last is not None:
-            self.began[position] = last.began
+        if attempt is not None:
+            self.began[position], self.ended[position] = attempt.began, attempt.time
         if absent:
             self.absent[absent].append(position)
-            if last is None and not any(map(evidence.was_read, own)):
+            if attempt is None and not any(map(evidence.was_read, own)):
                 self.unknown.append(position)
+
+    def _is_hollow(self, output: str) -> bool:
+        """An empty folder is a result only if a task is known to have left it so."""
+        note = self._evidence.fingerprint(output)
+        return (note is None or note.event == ADOPTED) and self._evidence.is_empty(output)
 
     def _against(
         self, note: Fingerprint, position: int, values: Mapping[str, str], outputs: list[str]
     ) -> str | None:
-        if note.event != "succeeded":
+        is_stamped = note.event == "succeeded"
+        if not is_stamped and note.event != ADOPTED:
             return _UNFINISHED
-        digest = self._recipe.digest(values)
-        if note.digest != ".".join(digest):
-            return _what_differs(digest, note.digest)
+        digest = self._recipe.digest(position, values)
+        is_alike = note.digest == ".".join(digest)
+        if not is_alike and (difference := _what_differs(digest, note.digest)):
+            return difference
         inputs = self._recipe.inputs(position, values, outputs)
         for path, template in inputs.items():
             if path not in note.inputs:
                 return f'"{self._name(path, template)}" is a new input'
-            if change := self._change(path, note.inputs[path], outputs):
+            if is_stamped and (change := self._change(path, note.inputs[path], outputs)):
                 return f'"{self._name(path, template)}" {change}'
         if len(note.inputs) > len(inputs):
             path = next(path for path in note.inputs if path not in inputs)
             if len(self.changed) < _MAX_REASONS:
                 return f'"{text.escape(path)}" is no longer an input'
             return "it has fewer inputs"
+        if self._reads_the_list and list(inputs) != list(note.inputs):
+            return "its inputs are in another order"
         for path, template in self._recipe.scripts(position, values, outputs).items():
             # One that was not there at the start is the task's own work, or no file at all.
             if (stamp := note.scripts.get(path)) and (change := self._change(path, stamp, outputs)):
                 return f'"{template}" {change}'
-        return None
+        return None if is_alike else "the tasks that it waits for are not those that it ran after"
 
     def _change(self, path: str, stamp: Stamp | None, outputs: list[str]) -> str | None:
         if self._evidence.exists(path):
             return None if stamp and self._evidence.matches(path, stamp, outputs) else "changed"
         return None if stamp is None or self._maker(path) else "did not exist"
 
-    def _as_make_does(
-        self, position: int, values: Mapping[str, str], outputs: list[str], unnoted: list[str]
+    def _by_times(
+        self,
+        position: int,
+        values: Mapping[str, str],
+        outputs: list[str],
+        notes: Mapping[str, Fingerprint | None],
     ) -> str | None:
+        """As make does, for the outputs that no attempt is known to have made."""
         evidence = self._evidence
+        unnoted = [path for path, note in notes.items() if note is None or note.event == ADOPTED]
+        if not unnoted:
+            return None
+        if None not in notes.values():
+            self.adopted.add(position)
         oldest = self.oldest[position] = min(evidence.time(path) or 0 for path in unnoted)
         inputs = self._recipe.inputs(position, values, outputs)
         for path, template in (inputs | self._recipe.scripts(position, values, outputs)).items():
@@ -225,6 +262,6 @@ def absence(step: StepSpec, output: int = 0) -> str:
     return f'"{step.outputs[output]}" did not exist'
 
 
-def _what_differs(digest: Digest, noted: str) -> str:
+def _what_differs(digest: Digest, noted: str) -> str | None:
     pairs = zip(digest, noted.split("."), _DIGEST_REASONS, strict=False)
-    return next((reason for now, then, reason in pairs if now != then), _DIGEST_REASONS[1])
+    return next((reason for now, then, reason in pairs if now != then), None)

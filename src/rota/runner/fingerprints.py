@@ -1,6 +1,6 @@
 """Leaving a note in the job's folder of how outputs were made, for the next submission to read.
 
-Each slot appends JSON lines to a file of its own. So there is no file per task, and no two writers
+Each slot appends JSON lines to a file of its own. So no file per task piles up, and no two writers
 share one, which NFS would not make safe. An attempt writes `started` before its process exists,
 and `succeeded` or `failed` once its processes are gone.
 """
@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from .channel import line
+from .leftovers import Leftovers
 from .program import LaunchError
 from .protocol import Fingerprint
 from .stamps import Stamper
@@ -37,6 +38,7 @@ class Notebook:
         self._files: dict[str, tuple[str, float]] = {}
         """By job's folder: this slot's file, and when it was last written to."""
         self._open: tuple[Fingerprint, dict[str, Any], dict[str, Any]] | None = None
+        self._leftovers: Leftovers | None = None
 
     def begin(self, task: Fingerprint) -> None:
         """Mark the outputs as unfinished, and stamp what they are about to be made from."""
@@ -58,8 +60,23 @@ class Notebook:
             where = os.path.join(task["folder"], FOLDER)
             raise LaunchError(f"Cannot write to {where}: {error.strerror}.") from None
         self._open = task, attempt, origins
+        if outputs:
+            self._leftovers = Leftovers(task["folder"], FOLDER, task["outputs"])
+            self._leftovers.begin()
 
-    def end(self, succeeded: bool) -> None:
+    def objection(self) -> str | None:
+        """Why the attempt has not made its outputs, although it exited 0 and they exist."""
+        if output := self._leftovers and self._leftovers.untouched():
+            return (
+                f'It exited with code 0 without touching "{output}", which an attempt that failed '
+                "or was lost left behind. Delete that and try again."
+            )
+        return None
+
+    def end(self, succeeded: bool, checkpointed: bool = False) -> None:
+        leftovers, self._leftovers = self._leftovers, None
+        if leftovers and (succeeded or checkpointed):
+            leftovers.clear()
         if self._open is None:
             return
         (task, attempt, origins), self._open = self._open, None
@@ -78,7 +95,7 @@ class Notebook:
         try:
             fd = os.open(f"{folder}/{name}", _FLAGS, 0o666)
         except FileNotFoundError:
-            _create(folder)
+            create(folder)
             fd = os.open(f"{folder}/{name}", _FLAGS, 0o666)
         # Closing is what makes NFS show it to other hosts.
         with open(fd, "wb") as file:
@@ -86,7 +103,7 @@ class Notebook:
         self._files[job_folder] = name, now
 
 
-def _create(folder: str) -> None:
+def create(folder: str) -> None:
     for path in (os.path.dirname(folder), folder):  # Never the job's folder, if that has gone.
         with suppress(FileExistsError):
             os.mkdir(path)

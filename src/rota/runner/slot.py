@@ -78,7 +78,8 @@ class Slot:
                     self._captured = {**self._site.account, **order["captured"]}
                 result = self._run(order["launch"], order["gpus"])
                 with umask(order["launch"].get("umask")):
-                    self._notebook.end(succeeded=result["outcome"] == "succeeded")
+                    outcome = result["outcome"]
+                    self._notebook.end(outcome == "succeeded", outcome == "checkpointed")
                 self._spare_until = time.monotonic() + _SPARE_S
                 self._tell({"result": result, "last": self._events.terminated})
         self._spare.drop()
@@ -111,6 +112,8 @@ class Slot:
             if cgroup and watch.status and not watch.cause and cgroup.hit_limit(workspace.name):
                 watch.cause = "out_of_memory"
             result = verdict.judge(launch, watch, workspace.launch_failure(watch.status))
+            if result["outcome"] == "succeeded" and (objection := self._notebook.objection()):
+                result.update(outcome="missing_output", message=objection)
             if remark := _finish(workspace.logs.values(), failed=bool(watch.status)):
                 result["message"] = f"{result.get('message', '')} {remark}".lstrip()
             return result

@@ -143,10 +143,10 @@ def fingerprint(
     if not (step.outputs or step.stale):
         return None
     recipe = command.Recipe(job, parameters, step)
-    outputs, digest = recipe.outputs(values), recipe.digest(values)
+    outputs, digest = recipe.outputs(values), recipe.digest(position, values)
     return {
         "folder": job.dir,
-        "keys": outputs or recipe.aliases(digest),
+        "keys": outputs or recipe.aliases(values, digest),
         "digest": ".".join(digest),
         "inputs": list(recipe.inputs(position, values, but=outputs)),
         "scripts": list(recipe.scripts(position, values, but=outputs)),

@@ -32,6 +32,13 @@ _OTHERWISE = (
     Phase.UP_TO_DATE,
     Phase.UNNEEDED,
 )
+_BY_TIMES = "it was up to date by times alone: nothing that it reads is newer than its outputs"
+_BY_RECORD = "it was up to date: nothing has changed since the recorded run that made its outputs"
+_SKIPPED = {
+    "times": _BY_TIMES,
+    "adopted": _BY_TIMES,
+    "unneeded": "it has no outputs to show, but all that needs its work is up to date",
+}
 
 
 class _Kind(NamedTuple):
@@ -135,7 +142,14 @@ class Why:
                 again = f"To run it after all: rota retry {task}"
                 return Explanation("cancelled", [f"It was cancelled {how}.", again])
             case Phase.UP_TO_DATE:
-                lines = ["It was skipped: it was up to date, or nothing that runs needs it."]
+                lines = [f"It was skipped: {_why_skipped(step, position)}."]
                 return Explanation("up_to_date", [*lines, "To run it anyway, submit with --force."])
             case _:
                 return why_tried(service, self._logs, step, position)
+
+
+def _why_skipped(step: Step, position: int) -> str:
+    for ground, spans in step.spec.skip_grounds.items():
+        if any(start <= position < stop for start, stop in spans):
+            return _SKIPPED[ground]
+    return _BY_RECORD
