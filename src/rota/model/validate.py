@@ -220,7 +220,7 @@ def _check_step(job: JobSpec, step: StepSpec, parameters: Parameters, steps: set
             f'"{step.checkpoint.signal}" is not a signal that a task can catch.',
             f"Use one of {', '.join(SIGNALS)}.",
         )
-    judged = chain(step.up_to_date, *step.stale.values())
+    judged = chain(step.up_to_date, *step.stale.values(), *step.skip_grounds.values())
     if not all(0 <= start < stop <= space.size for start, stop in judged):
         raise InputError("it calls tasks stale or up to date that it does not have.")
 
