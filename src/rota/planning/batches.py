@@ -141,7 +141,7 @@ class _Planner:
             if stating and (silent := [step for step in steps if key not in step.settings]):
                 self._notes[
                     f'{stating[0].settings[key].origin}: "{silent[0].name}" states no {key}, so '
-                    f'the batch that it shares with "{stating[0].name}" allows none for it.'
+                    f'the batch that it shares with "{stating[0].name}" is sized without it.'
                 ] = None
 
     def _room(self, steps: Iterable[Step]) -> Room:

@@ -32,8 +32,10 @@ _OTHERWISE = (
     Phase.UP_TO_DATE,
     Phase.UNNEEDED,
 )
-_BY_TIMES = "it was up to date by times alone: nothing that it reads is newer than its outputs"
-_BY_RECORD = "it was up to date: nothing has changed since the recorded run that made its outputs"
+_BY_TIMES = "it was up to date by times alone, as nothing that it reads is newer than its outputs"
+_BY_RECORD = (
+    "it was up to date, and nothing has changed since the recorded run that made its outputs"
+)
 _SKIPPED = {
     "times": _BY_TIMES,
     "adopted": _BY_TIMES,
