@@ -145,3 +145,9 @@ def test_the_users_own_files_are_shared_and_never_cut(runner):
     for _ in range(2):
         ended = runner.run("cat; echo e >&2; head -c 2M /dev/zero", output_limit_mib=1, **files)
         assert (ended["out"], both.read_bytes()) == (None, b"in\ne\n" + bytes(2**21))
+
+
+def test_a_passing_listener_does_not_use_the_checkpoint_signal_up(runner):
+    listen = "sh -c 'trap \"exit {}\" USR1; sleep 600 & wait'"
+    script = f"{listen.format(0)}; {listen.format(85)}; exit $?"
+    assert runner.run(script, time_s=600, checkpoint=CHECKPOINT)["outcome"] == "checkpointed"

@@ -15,11 +15,20 @@ _SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "busybox"})
 _RUNTIMES = frozenset({b"apptainer", b"singularity", b"appinit", b"sinit"})
 
 
-def warn(number: int, last_chance: bool) -> bool:
-    """Signal the descendants that listen, and tell whether there were any.
+def warn(number: int, last_chance: bool, warned: set[int]) -> set[int]:
+    """Signal the descendants that listen, unless one of `warned` still does. Gives those warned.
 
-    A shell that may or may not be listening is signalled only as a last chance.
+    So a passing listener, such as a tool that runs before the program, does not use the warning up.
     """
+    listeners = _listeners(number, last_chance)
+    if not listeners or not warned.isdisjoint(listeners):
+        return warned
+    procs.send(listeners, number)
+    return set(listeners)
+
+
+def _listeners(number: int, last_chance: bool) -> list[int]:
+    """A shell that may or may not be listening counts only as a last chance."""
     listeners = []
     for pid in procs.descendants():
         if _is_runtime(pid):
@@ -34,8 +43,7 @@ def warn(number: int, last_chance: bool) -> bool:
         elif _has(caught, number) and (last_chance or not _has_all(caught)):
             # With a trap on EXIT, bash catches every fatal signal, perhaps only to tidy and die.
             listeners.append(pid)
-    procs.send(listeners, number)
-    return bool(listeners)
+    return listeners
 
 
 def _has(mask: int, number: int) -> bool:
@@ -54,7 +62,8 @@ def _in_sigwait(pid: int) -> bool:
 def _is_runtime(pid: int) -> bool:
     """A container's runtime catches every signal, only to hand it to its first process."""
     title = procs.read(f"/proc/{pid}/cmdline").partition(b"\0")[0]
-    return os.path.basename(title) in _RUNTIMES or b" runtime parent" in title
+    # A process has no title while it is exec'ing, and might be anything.
+    return not title or os.path.basename(title) in _RUNTIMES or b" runtime parent" in title
 
 
 def _is_shell(pid: int) -> bool:

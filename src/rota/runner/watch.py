@@ -54,6 +54,7 @@ class Watch:
         self._sample_at = self._trim_at = now + _SHORTEST_GAP_S
         self._term_at = now + launch.get("time_s", NEVER)
         self._kill_at = self._warn_at = self._last_chance_at = NEVER
+        self._warned: set[int] = set()
         self._warning = checkpoint_signal(launch)
         if self._warning and "time_s" in launch:
             limit, before = launch["time_s"], launch["checkpoint"]["before_s"]
@@ -95,8 +96,10 @@ class Watch:
             flooding = [log for log in self._logs if log.trim()]
             self._trim_at = now + _FLOOD_GAP_S if flooding else self._sample_at
         if now >= self._warn_at and self._warning:
-            self.unwarned = not checkpoint.warn(self._warning, now >= self._last_chance_at)
-            self._warn_at = self._sample_at if self.unwarned else NEVER
+            last_chance = now >= self._last_chance_at
+            self._warned = checkpoint.warn(self._warning, last_chance, self._warned)
+            self.unwarned = not self._warned
+            self._warn_at = self._sample_at
         if now >= self._term_at:
             self.end("timeout")
         if now >= self._kill_at:
