@@ -159,7 +159,7 @@ class Simulation:
 
     def attempts(self, task):
         its_step, position = self._task(task)
-        return self.store.attempts(its_step.job.id, its_step.index, (position, position + 1))
+        return self.store.attempts_at(its_step.job.id, its_step.index, position)
 
     def story(self, task):
         return [attempt.outcome for attempt in self.attempts(task)]

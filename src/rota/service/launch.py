@@ -12,7 +12,6 @@ from rota.model.job import JobSpec, StepSpec
 from rota.model.records import Amendment, Member
 from rota.model.space import Parameters
 from rota.runner.protocol import Fingerprint, Launch, Text
-from rota.store.store import Store
 
 _UNAMENDED = Amendment()
 _LOGS_PER_FOLDER = 1000
@@ -152,14 +151,3 @@ def fingerprint(
         "scripts": list(recipe.scripts(position, values, but=outputs)),
         "outputs": outputs,
     }
-
-
-def past_member(
-    store: Store, step: Step, position: int, attempt: int | None = None
-) -> Member | None:
-    """How an attempt was run: the latest, unless one is named."""
-    attempts = store.attempts(step.job.id, step.index, (position, position + 1))
-    for record in reversed(attempts):
-        if attempt in (None, record.number) and (allocation := store.allocation(record.allocation)):
-            return allocation.member(step.index, position)
-    return None

@@ -24,15 +24,16 @@ class Logs:
 
     def describe(self, step: Step, position: int, stream: Stream, attempt: int | None) -> LogView:
         task, ended = step.task_id(position), position in step.ended
-        records = self._store.attempts(step.job.id, step.index, (position, position + 1))
-        member = launch.past_member(self._store, step, position, attempt)
-        if member is None:
+        records = self._store.attempts_at(step.job.id, step.index, position)
+        wanted = next((r for r in reversed(records) if attempt in (None, r.number)), None)
+        if wanted is None:
             if attempt is not None and ended:
                 had = plural(len(records), "attempt")
                 raise NotFoundError(f"{task} has no attempt {attempt}.", f"It has had {had}.")
             return LogView(
                 task=task, attempt=None, finished=ended, task_ended=ended, size=0, path=None
             )
+        member = self._store.member_of(wanted)
         kept = self._path(step, position, stream, member.attempt)
         try:
             size = os.stat(kept).st_size
@@ -48,17 +49,13 @@ class Logs:
             task_ended=ended,
             size=size,
             path=path,
-            ended=next((r.finished for r in records if r.number == member.attempt), None),
+            ended=wanted.finished,
             overwritten_by=next((r.number for r in later if path in self._files(step, r)), None),
             cut=finished and size > 0 and ends_in_a_cut(kept),
         )
 
     def _files(self, step: Step, record: AttemptRecord) -> tuple[str | None, ...]:
-        allocation = self._store.allocation(record.allocation)
-        member = allocation.member(step.index, record.position) if allocation else None
-        if member is None:
-            return ()
-        command = launch.resolve(step, member)
+        command = launch.resolve(step, self._store.member_of(record))
         return command.stdout, command.stderr
 
     def read(

@@ -157,7 +157,7 @@ class Reports:
         self, step: Step, position: int, allocation: int | None = None
     ) -> list[HistoryEntry]:
         entries, task = [], step.task_id(position)
-        for attempt in self._store.attempts(step.job.id, step.index, (position, position + 1)):
+        for attempt in self._store.attempts_at(step.job.id, step.index, position):
             if allocation not in (None, attempt.allocation):
                 continue
             name = f"attempt {attempt.number}"
@@ -177,9 +177,11 @@ class Reports:
 
     def _command(self, step: Step, position: int) -> CommandView:
         """As it last ran, or else as it would run now."""
-        member = launch.past_member(self._store, step, position) or Member(
-            step=step.index, position=position, attempt=1, profile=step.lane_of(position).number
-        )
+        if attempts := self._store.attempts_at(step.job.id, step.index, position):
+            member = self._store.member_of(attempts[-1])
+        else:
+            profile = step.lane_of(position).number
+            member = Member(step=step.index, position=position, attempt=1, profile=profile)
         resolved = launch.resolve(step, member)
         inputs = command.inputs(step.job.parameters, step.spec, position, resolved.values)
         return CommandView(

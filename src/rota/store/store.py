@@ -21,6 +21,7 @@ from rota.model.records import (
     HistoryRecord,
     JobRecord,
     MachineRecord,
+    Member,
     RunnerRecord,
     Snapshot,
     StepRecord,
@@ -127,6 +128,16 @@ class Store:
 
     def attempts(self, job: int, step: int, positions: Span) -> list[AttemptRecord]:
         return self._all(AttemptRecord, "attempts", job, step, *positions)
+
+    def attempts_at(self, job: int, step: int, position: int) -> list[AttemptRecord]:
+        """One task's attempts, oldest first."""
+        return self.attempts(job, step, (position, position + 1))
+
+    def member_of(self, attempt: AttemptRecord) -> Member:
+        """How an attempt was run. An allocation in which one began is kept as long as its job."""
+        allocation = self.allocation(attempt.allocation)
+        assert allocation is not None
+        return allocation.member(attempt.step, attempt.position)
 
     def allocation(self, number: int) -> AllocationRecord | None:
         found = self._one(AllocationRecord, "allocation", number)

@@ -7,14 +7,13 @@ from rota.model.records import AttemptRecord, Phase, Profile
 from rota.model.states import Outcome
 from rota.model.tail import TAIL_BYTES, last_lines
 from rota.model.units import format_duration, format_size, plural
-from rota.service import launch
 from rota.service.logs import Logs
 from rota.service.service import Service
 from rota.service.why.explanation import Explanation
 
 
 def last_attempt(service: Service, step: Step, position: int) -> AttemptRecord:
-    return service.store.attempts(step.job.id, step.index, (position, position + 1))[-1]
+    return service.store.attempts_at(step.job.id, step.index, position)[-1]
 
 
 def why_tried(service: Service, logs: Logs, step: Step, position: int) -> Explanation:
@@ -23,14 +22,14 @@ def why_tried(service: Service, logs: Logs, step: Step, position: int) -> Explan
         step.phase_of(position),
         service.clock(),
     )
-    member = launch.past_member(service.store, step, position)
-    profile = step.lanes[member.profile if member else 0].profile
+    member = service.store.member_of(last)
+    profile = step.lanes[member.profile].profile
     request, attempt = profile.request, f"Attempt {last.number} on {last.machine}"
     if last.outcome is None:
         limit = f" of its {format_duration(request.time_s)}" if request.time_s else ""
         ran = format_duration(now - last.started)
         lines = [f"{attempt} has been running for {ran}{limit}."]
-        if member and member.cancelled:
+        if member.cancelled:
             grace = format_duration(step.spec.grace_s)
             lines.append(f"It is cancelled: it got SIGTERM, and gets SIGKILL after {grace}.")
         if problem := service.state.machines[last.machine].problem:
