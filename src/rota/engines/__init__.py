@@ -1,0 +1,1 @@
+"""Adapters for queuing systems, and the shell that reaches them. Start at `interface`."""
