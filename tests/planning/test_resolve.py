@@ -148,7 +148,7 @@ def test_a_step_without_gpus_drops_the_defaults_kind(folder):
     [
         ("cpu: 2", 'Did you mean "cpus"?'),
         ("memory: 2G", 'Did you mean "mem"?'),
-        ("replicas: 2", '"replicas" is not built yet'),
+        ("replicas: 0", "too small"),
         ("pack: lots", "a count or a time"),
         ("pack: {tasks: 3}", 'not a key of "pack"'),
         ("options: {--qos: long}", "no dashes in front"),

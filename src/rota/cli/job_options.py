@@ -63,6 +63,12 @@ _JOB = (
     _MAX_PARALLEL,
     _Option("--max-fails", "N", "Cancel the rest once N tasks have failed."),
     _Option("--grace", "TIME", "How long a task has between TERM and KILL."),
+    _Option("--preemptible", None, "Let other work stop a task, which then runs again."),
+    _Option("--overflow", None, "Let tasks run on peers when the machines here are full."),
+    _Option("--replicas", "N", "Once nothing waits, race up to N copies of a slow task."),
+    _Option("--restart", "never|always", "With always, keep a task up until it is cancelled."),
+    _Option("--port", "LABEL[=N]", "A port, free or as given, in $ROTA_PORT_LABEL.", repeats=True),
+    _Option("--pty", None, "Run the command on your terminal, like an interactive shell."),
     _Option("-d --dependency", "KIND:JOB", "afterok:12, afterany or afternotok.", repeats=True),
     _Option("-H --hold", None, "Start nothing until the job is released."),
     _Option("--namespace", "NAME", "The job's namespace."),
@@ -81,7 +87,6 @@ _JOB = (
     _Option("--gres", "LIST", "Slurm's generic resources. gpu:2 reserves two GPUs."),
 )
 _PLANNED_VALUES = ("--format",)
-_PLANNED_FLAGS = ("--pty",)
 
 
 def job_options(command: _Command) -> _Command:
@@ -97,8 +102,6 @@ def job_options(command: _Command) -> _Command:
     decorated = _add(_JOB, with_job)
     for flags in _PLANNED_VALUES:
         decorated = planned_option(*flags.split())(decorated)
-    for flag in _PLANNED_FLAGS:
-        decorated = planned_option(flag, is_flag=True)(decorated)
     return click.argument(
         "job_words", cls=JobWords, nargs=-1, type=click.Path(), metavar="FILE | -- COMMAND [ARG]..."
     )(decorated)

@@ -17,12 +17,13 @@ Options = Mapping[str, Any]
 
 _STEP_OPTIONS = (
     *("cpus", "mem", "time", "disk", "gpus", "gpu_mem", "gpu_type", "requires", "rank"),
-    *("retries", "grace", "export", "conda", "venv", "container", "pack"),
+    *("retries", "grace", "export", "conda", "venv", "container", "pack", "replicas", "restart"),
 )
 _ENGINE_OPTIONS = ("partition", "account", "gres")
 EVERY_STEP = "*"
 """What a bare `--force` names."""
-_LIST_OPTIONS = {"provider": "provider", "module": "modules"}
+_LIST_OPTIONS = {"provider": "provider", "module": "modules", "port": "ports"}
+_FLAGS = ("preemptible", "overflow", "pty")
 _PAIR_OPTIONS = {"resource": ("resources", "matlab=1"), "env": ("env", "TZ=UTC")}
 _CHANGED_FIELDS = {
     **{key: key for key in ("cpus", "gpus", "gpu_type", "requires", "rank")},
@@ -55,7 +56,8 @@ def step_options(options: Options) -> Layer:
     engine = {k: v._replace(quoted=False) for k, v in _pairs(options, "option", "partition=short")}
     engine |= {name: option_node(options, name) for name in _ENGINE_OPTIONS if name in options}
     entries["options"] = Node(engine, origin_of("option"))
-    return step_layer(entries, "a step")
+    flags = {name: Setting(True, origin_of(name)) for name in _FLAGS if name in options}
+    return step_layer(entries, "a step") | flags
 
 
 def rules_reader(files: Sequence[Node], folder: str) -> Callable[[], Rules] | None:
@@ -109,7 +111,7 @@ def set_options(options: Options, steps: Sequence[str]) -> dict[str | None, Laye
             mend = suggest(key, steps, f"The steps are {', '.join(steps[:20])}.")
             raise node.error(f'there is no step called "{key}".', mend)
         value = Node(node.value, node.origin)
-        if key != "run" and not (key == "env" and inner):
+        if key not in ("run", "setup", "cleanup") and not (key in ("env", "sidecars") and inner):
             value = _structured(value)
         entry = Node({inner: value}, node.origin) if inner else value
         layers.setdefault(step, {}).update(step_layer({key: entry}, "a step"))

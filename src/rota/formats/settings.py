@@ -7,16 +7,16 @@ from functools import partial
 
 from rota.formats import nodes
 from rota.formats.nodes import Node
+from rota.formats.ports import read_ports
 from rota.model import text
 from rota.model.draft import AUTO, Command, Export, Layer, Pack, Setting
-from rota.model.job import Dependency
+from rota.model.job import MAX_REPLICAS, Dependency
 from rota.model.limits import MAX_NUMBER
 from rota.model.states import When
-from rota.model.validate import SIGNALS, check_job_name, check_namespace
+from rota.model.validate import SIGNALS, check_job_name, check_namespace, check_sidecar_name
 
 _Readers = Mapping[str, Callable[[Node], object]]
 
-PLANNED_STEP_KEYS = ("preemptible", "replicas", "ports", "setup", "cleanup", "sidecars", "restart")
 _OTHER_WORDS = {
     **dict.fromkeys(("cmd", "command", "script", "shell"), "run"),
     **dict.fromkeys(("needs", "depends", "depends_on", "dependencies"), "after"),
@@ -26,6 +26,9 @@ _OTHER_WORDS = {
     **dict.fromkeys(("cwd", "workdir"), "dir"),
     "environment": "env",
     "foreach": "each",
+    "port": "ports",
+    "prestart": "setup",
+    "poststop": "cleanup",
 }
 _NOMAD_WORDS = {"interval": "window", "delay_function": "backoff"}
 
@@ -41,7 +44,7 @@ def step_layer(entries: dict[str, Node], where: str) -> Layer:
             mend = f'Did you mean "{_OTHER_WORDS[key]}"?'
             raise node.error(f'"{key}" is not a key of {where}.', mend)
         else:
-            nodes.check_keys({key: node}, where, STEP_KEYS, PLANNED_STEP_KEYS)
+            nodes.check_keys({key: node}, where, STEP_KEYS)
     return layer
 
 
@@ -66,6 +69,18 @@ def _run(node: Node) -> Command:
 
     nodes.word(node)
     return shell_command(nodes.text(node), node.origin)
+
+
+def _sidecars(node: Node) -> Layer:
+    layer: Layer = {}
+    for name, entry in nodes.mapping(node, "{monitor: nvidia-smi -l 5}").items():
+        nodes.checked(Node(name, entry.origin), check_sidecar_name)
+        command = entry
+        if isinstance(entry.value, dict):
+            nodes.check_keys(entry.value, "a sidecar", ("run",))
+            command = entry.value.get("run", entry)
+        layer[name] = Setting(None if command.null else _run(command), command.origin)
+    return layer
 
 
 def _after(node: Node) -> list[Setting]:
@@ -266,7 +281,7 @@ _CHECKPOINT: _Readers = {
 }
 _PACK = {"count": nodes.positive, "time": nodes.positive_duration}
 _VALUES: _Readers = {
-    "run": _run,
+    **dict.fromkeys(("run", "setup", "cleanup"), _run),
     "each": _names,
     "after": _after,
     "inputs": _paths,
@@ -284,6 +299,11 @@ _VALUES: _Readers = {
     "priority": _priority,
     "max_parallel": _limit,
     "grace": nodes.duration,
+    "preemptible": nodes.flag,
+    "overflow": nodes.flag,
+    "replicas": partial(nodes.whole, least=1, most=MAX_REPLICAS),
+    "restart": partial(nodes.choice, choices=("never", "always")),
+    "ports": read_ports,
     "export": _export,
     **dict.fromkeys(("dir", "stdin", "stdout", "stderr", "conda", "venv", "container"), _path),
     "modules": _modules,
@@ -297,6 +317,7 @@ _GROUPS: Mapping[str, Callable[[Node], Layer]] = {
     "retries": _retries,
     "checkpoint": _checkpoint,
     "options": _options,
+    "sidecars": _sidecars,
 }
 STEP_KEYS = (*_VALUES, *_GROUPS)
 JOB_VALUES: _Readers = {

@@ -22,6 +22,8 @@ def merged(requests: Mapping[Request, int], time_s: int | None = None) -> Reques
     requires = _all_of(request.requires for request in requests)
     if (gpu_types and not gpu_type) or providers is None or len(requires) > MAX_EXPRESSION_LENGTH:
         return None
+    if (ports := _all_ports(requests)) is None:
+        return None
     total_s = sum(request.time_s * count for request, count in requests.items() if request.time_s)
     longest_s = _most(request.time_s for request in requests)
     if time_s and all(request.time_s for request in requests):
@@ -44,7 +46,20 @@ def merged(requests: Mapping[Request, int], time_s: int | None = None) -> Reques
         providers=providers,
         requires=requires or None,
         rank=_first(request.rank for request in requests),
+        ports=ports,
     )
+
+
+def _all_ports(requests: Iterable[Request]) -> tuple[tuple[str, int], ...] | None:
+    """None if a label would have two numbers, or a number two labels."""
+    ports: dict[str, int] = {}
+    for request in requests:
+        for label, number in request.ports:
+            if number and ports.get(label, 0) not in (0, number):
+                return None
+            ports[label] = number or ports.get(label, 0)
+    static = list(filter(None, ports.values()))
+    return tuple(sorted(ports.items())) if len(set(static)) == len(static) else None
 
 
 def _all_of(expressions: Iterable[str | None]) -> str:

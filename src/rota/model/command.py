@@ -24,6 +24,11 @@ RUNNER_VARIABLES = frozenset({"ROTA_SCRATCH", "ROTA_INPUTS"})
 """Paths that only the runner knows. Arguments and `env` may use them."""
 
 
+def port_variable(label: str) -> str:
+    """The variable in which the runner gives a port's number."""
+    return f"ROTA_PORT_{label}"
+
+
 def attempt_variables(
     job: int | None, step: str, index: int, attempt: int, request: Request
 ) -> dict[str, str]:

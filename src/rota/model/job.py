@@ -19,10 +19,13 @@ ExpressionText = Annotated[str, Meta(max_length=MAX_EXPRESSION_LENGTH)]
 Attribute = bool | int | float | str | list[bool | int | float | str]
 Options = dict[str, str | bool | list[str]]
 """For an engine, such as `partition`. The local provider has no use for them."""
+Port = Annotated[int, Meta(ge=0, le=65535)]
 SkipGround = Literal["unneeded", "times", "adopted"]
 """Nothing needs the outputs that it lacks; or its files' times say so, as they may have before."""
 
 DEFAULT_GRACE_S = 10
+MAX_REPLICAS = 16
+MAX_PORTS = MAX_SIDECARS = 32
 
 
 class Spec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -55,6 +58,8 @@ class Request(Spec, frozen=True, kw_only=True):
     """Where it may run. Empty means every default provider."""
     requires: ExpressionText | None = None
     rank: ExpressionText | None = None
+    ports: tuple[tuple[str, Port], ...] = ()
+    """Each one's label and number, sorted by label. For 0, the runner picks a free one."""
 
 
 class Retries(Spec, frozen=True, kw_only=True):
@@ -109,12 +114,29 @@ class StepSpec(Spec, frozen=True, kw_only=True):
     retries: Retries | None = None
     checkpoint: Checkpoint | None = None
     grace_s: Count = DEFAULT_GRACE_S
+    preemptible: bool = False
+    replicas: Annotated[int, Meta(ge=1, le=MAX_REPLICAS)] = 1
+    """The most copies of one task that may race. With more than one, each runs in scratch."""
+    restart: Literal["never", "always"] = "never"
+    """With `always`, a task that ends is started again until it is cancelled."""
+    overflow: bool = False
+    """Whether it may run on a peer."""
+    setup: list[str] = []
+    """A command like `argv`, which must succeed before the step's tasks start in an allocation."""
+    cleanup: list[str] = []
+    """One that runs after them, however they end."""
+    sidecars: dict[str, list[str]] = {}
+    """Those that are kept running beside them, by name."""
+    pty: bool = False
+    """Whether the task runs on a terminal, which its submitter attaches to."""
     priority: Priority | None = None
     """In place of the job's."""
     max_parallel: Positive | None = None
     attributes: dict[str, Attribute] = {}
     environment: Count | None = None
     """Which of the job's captured `environments` the tasks start from."""
+    exported: list[str] = []
+    """The variables of that environment which `export` names. Only they go to other sites."""
     env: dict[str, str] = {}
     """Values are templates."""
     dir: str | None = None

@@ -8,10 +8,10 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import chain, pairwise
 
 from rota.model import text
-from rota.model.command import ATTEMPT_VARIABLES, RUNNER_VARIABLES
+from rota.model.command import ATTEMPT_VARIABLES, RUNNER_VARIABLES, port_variable
 from rota.model.errors import InputError, suggest
 from rota.model.ids import is_id
-from rota.model.job import JobSpec, Request, StepSpec, Table
+from rota.model.job import MAX_PORTS, MAX_SIDECARS, JobSpec, Request, StepSpec, Table
 from rota.model.limits import MAX_BATCH_TASKS, MAX_NAME_LENGTH, MAX_STEPS, MAX_TASKS
 from rota.model.ranges import RangeSet
 from rota.model.space import Parameters
@@ -24,6 +24,7 @@ _RESERVED = re.compile(
     r"|PIPESTATUS|PS[12]|COMP_WORDBREAKS|POSIXLY_CORRECT|EXECIGNORE"
     r"|PYTHON(PATH|HOME)|BASH\w*|(LD|LC|ROTA)_\w*"
 )
+_COUNTED = {*Request.__struct_fields__, "memory", "disk"} - {"ports"}
 _LARGEST_NUMBER = 10**18 - 1
 SIGNALS = ("HUP", "INT", "QUIT", "USR1", "USR2", "TERM", "ALRM", "TSTP", "URG", "XCPU", "WINCH")
 
@@ -123,11 +124,35 @@ def check_request(request: Request) -> None:
     if not request.gpus and (request.gpu_mem_mib or request.gpu_type):
         raise InputError("a GPU type or memory is asked for, but no GPU.", "Ask for one too.")
     for name, _ in request.resources:
-        if name.lower() in (*Request.__struct_fields__, "memory", "disk"):
+        if name.lower() in _COUNTED:
             raise InputError(
                 f'"{name}" cannot name a resource: rota counts that itself.', "Rename it."
             )
     _check_unique("resource", (name for name, _ in request.resources))
+    check_ports(request.ports)
+
+
+def check_ports(ports: Collection[tuple[str, int]]) -> None:
+    if len(ports) > MAX_PORTS:
+        raise InputError(f"a task has at most {MAX_PORTS} ports, and this has {len(ports):,}.")
+    for label, _ in ports:
+        if len(label) > MAX_NAME_LENGTH or not text.NAME.fullmatch(label):
+            raise InputError(
+                f'"{label[:40]}" cannot be a port\'s label.',
+                'Use letters, digits and "_", and start with a letter, like http or http=8888.',
+            )
+    _check_unique("port", (label for label, _ in ports))
+    for number, count in Counter(number for _, number in ports if number).most_common(1):
+        if count > 1:
+            raise InputError(f"port {number} has {count} labels.", "Give it one.")
+
+
+def check_sidecar_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", name) or name in ("setup", "cleanup"):
+        raise InputError(
+            f'"{name[:80]}" cannot be a sidecar\'s name.',
+            'Use up to 64 letters, digits, "_" and "-", a letter first, and not setup or cleanup.',
+        )
 
 
 def check_template(template: str, known: Collection[str]) -> None:
@@ -202,6 +227,9 @@ def _check_step(job: JobSpec, step: StepSpec, parameters: Parameters, steps: set
     check_step_name(step.name)
     check_request(step.request)
     _check_templates(step, parameters)
+    _check_lifecycle(step)
+    if step.pty and (len(job.steps) > 1 or parameters.of(step).size > 1):
+        raise InputError("a terminal is for a job of one task.", "Give --pty one command.")
     for dependency in step.after:
         if dependency.step not in steps:
             raise InputError(
@@ -225,6 +253,30 @@ def _check_step(job: JobSpec, step: StepSpec, parameters: Parameters, steps: set
         raise InputError("it calls tasks stale or up to date that it does not have.")
 
 
+def _check_lifecycle(step: StepSpec) -> None:
+    if len(step.sidecars) > MAX_SIDECARS:
+        raise InputError(f"it has {len(step.sidecars):,} sidecars; the limit is {MAX_SIDECARS}.")
+    for name, argv in step.sidecars.items():
+        check_sidecar_name(name)
+        if not argv:
+            raise InputError(f'sidecar "{name}" has no command.')
+    if step.replicas > 1 and step.restart == "always":
+        raise InputError(
+            "replicas race to finish, and with restart: always a task never does.", "Use one."
+        )
+    unfit = {
+        "replicas": step.replicas > 1,
+        "restart": step.restart == "always",
+        "overflow": step.overflow,
+        "retries": step.retries and step.retries.attempts,
+        "checkpoint": step.checkpoint,
+        "a file for its input or output": step.stdin or step.stdout or step.stderr,
+    }
+    for name, given in unfit.items():
+        if step.pty and given:
+            raise InputError(f"a task on a terminal cannot have {name}.", "Leave one of them out.")
+
+
 def _check_templates(step: StepSpec, parameters: Parameters) -> None:
     for name in step.each:
         if name not in parameters:
@@ -233,8 +285,10 @@ def _check_templates(step: StepSpec, parameters: Parameters) -> None:
         raise InputError("it has no command.")
     _check_variables(step.env)
     own = ATTEMPT_VARIABLES.union(step.each)
-    for template in (*step.argv, *step.env.values()):
-        check_template(template, own | RUNNER_VARIABLES)
+    late = own.union(RUNNER_VARIABLES, (port_variable(label) for label, _ in step.request.ports))
+    commands = (step.argv, step.setup, step.cleanup, *step.sidecars.values())
+    for template in chain(*commands, step.env.values()):
+        check_template(template, late)
     for template in (*step.inputs, *step.scripts, *step.stale):
         check_template(template, own.union(parameters))
     paths = (step.dir, step.stdin, step.stdout, step.stderr, step.venv, step.conda, step.container)

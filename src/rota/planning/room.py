@@ -88,6 +88,8 @@ def _fits(request: Request, provider: ProviderConfig) -> bool:
 def _why_apart(requests: frozenset[Request]) -> str:
     if merged({Request(requires=request.requires): 1 for request in requests}) is None:
         return 'together, their "requires" are longer than an expression may be'
+    if merged({Request(ports=request.ports): 1 for request in requests}) is None:
+        return 'their "ports" give one label two numbers, or one number two labels'
     kinds = {request.gpu_type for request in requests if request.gpu_type}
     what = "kinds of GPU" if kinds and not narrowest_gpu_type(kinds) else "providers"
     return f"they cannot share a machine, since they need different {what}"

@@ -1,10 +1,10 @@
 """Which parameters a step may use, and the errors for those that it may not."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from rota.model import text
-from rota.model.command import ATTEMPT_VARIABLES, RUNNER_VARIABLES
+from rota.model.command import ATTEMPT_VARIABLES, RUNNER_VARIABLES, port_variable
 from rota.model.draft import Command, Setting
 from rota.model.errors import InputError, Origin, suggest
 from rota.planning.tables import Tables
@@ -23,8 +23,10 @@ class Scope:
         self._step = step
         self._tables = tables
 
-    def argument(self, setting: Setting) -> str:
-        return self._template(setting, ATTEMPT_VARIABLES | RUNNER_VARIABLES)
+    def command(self, setting: Setting, ports: Iterable[str]) -> list[str]:
+        """The words of a `run`, or of a command like it. `ports` are the step's labels."""
+        variables = ATTEMPT_VARIABLES.union(RUNNER_VARIABLES, map(port_variable, ports))
+        return [self._template(word, variables) for word in setting.value.argv]
 
     def path(self, setting: Setting) -> str:
         return self._template(setting, ATTEMPT_VARIABLES)
@@ -102,6 +104,10 @@ class Scope:
             raise unusable
         if name in RUNNER_VARIABLES:
             raise InputError(f"${name} is known only once a task has started.", 'Use it in "run".')
+        if (label := name.removeprefix(port_variable(""))) != name:
+            raise InputError(
+                f"${name} is not known here.", f'List {label} in "ports", and use it in a command.'
+            )
         # `$sample_1.fq` reads as the name `sample_1`.
         start = max((n for n in self._tables.names if name.startswith(f"{n}_")), default=None)
         raise InputError(

@@ -1,11 +1,12 @@
 """One step's settled settings, as a StepSpec."""
 
 import re
+from collections.abc import Collection
 from math import inf
 from typing import Any
 
 from rota.model import text
-from rota.model.draft import AUTO, UNLIMITED, Layer, Setting, StepDraft
+from rota.model.draft import AUTO, UNLIMITED, Export, Layer, Setting, StepDraft
 from rota.model.errors import InputError
 from rota.model.job import Checkpoint, Request, Retries, StepSpec
 from rota.planning.environments import Environments
@@ -13,9 +14,13 @@ from rota.planning.layers import grouped, values
 from rota.planning.scope import Scope
 
 # For each key of a layer, the field that it fills.
-_STEP = {"priority": "priority", "max_parallel": "max_parallel", "grace": "grace_s"}
+_STEP = {
+    **{key: key for key in ("priority", "max_parallel", "preemptible", "replicas", "restart")},
+    **{key: key for key in ("overflow", "pty")},
+    "grace": "grace_s",
+}
 _REQUEST = {
-    **{key: key for key in ("cpus", "gpus", "gpu_type", "requires", "rank")},
+    **{key: key for key in ("cpus", "gpus", "gpu_type", "requires", "rank", "ports")},
     **{key: f"{key}_mib" for key in ("mem", "disk", "gpu_mem")},
     "time": "time_s",
     "provider": "providers",
@@ -40,9 +45,14 @@ def build_step(
     environment = environments.place(settings.get("export"))
     groups = grouped(settings)
     inherited, env = environments.captured[environment], groups["env"]
-    warnings += scope.check_shell(settings["run"], env, inherited)
+    around = {key: settings[key] for key in ("setup", "cleanup") if key in settings}
+    for command in (settings["run"], *around.values(), *groups["sidecars"].values()):
+        warnings += scope.check_shell(command, env, inherited)
+    ports = dict(listed(settings, "ports"))
     fields: dict[str, Any] = {
-        "argv": [scope.argument(word) for word in settings["run"].value.argv],
+        "argv": scope.command(settings["run"], ports),
+        **{key: scope.command(command, ports) for key, command in around.items()},
+        "sidecars": {name: scope.command(run, ports) for name, run in groups["sidecars"].items()},
         "outputs": [scope.path(path) for path in listed(settings, "outputs")],
         "modules": [scope.path(name) for name in listed(settings, "modules")],
         "inputs": [scope.input(path) for path in listed(settings, "inputs")],
@@ -76,10 +86,16 @@ def build_step(
         attributes={name: found.value for name, found in groups["attributes"].items()},
         options={name: _option(name, found) for name, found in groups["options"].items()},
         environment=environment,
+        exported=_exported(settings, inherited),
         env=constants | {name: setting.value for name, setting in env.items()},
         **values(settings, _STEP),
         **fields,
     )
+
+
+def _exported(settings: Layer, captured: Collection[str]) -> list[str]:
+    export: Export = settings["export"].value if "export" in settings else Export()
+    return sorted({*export.names, *dict(export.values)}.intersection(captured))
 
 
 def _option(name: str, setting: Setting) -> Any:
