@@ -86,24 +86,20 @@ class Sighting(Struct, frozen=True, kw_only=True):
     """From an engine that has allocations of its own."""
 
 
-class EngineError(RotaError):
-    """`cause` holds the site's own words."""
-
-
-class UnreachableError(EngineError):
-    """The outcome is unknown, never failed. After `submit`, `observe` before trying again."""
-
-
-class BusyError(EngineError):
+class BusyError(RotaError):
     """A limit on the number of jobs. Nothing was queued: try later, or with fewer."""
 
 
-class RefusedError(EngineError):
-    """Nothing was queued, and the same request would be refused again."""
+class RefusedError(RotaError):
+    """Nothing was queued, and it would be refused again. `cause` has the site's own words."""
 
 
 class Engine(Protocol):
-    """One queuing system, as one account sees it. Any call may raise `UnreachableError`."""
+    """One queuing system, as one account sees it.
+
+    Any call may raise the shell's `UnreachableError`, which means unknown, never failed. After
+    `submit` has raised it, `observe` before trying again.
+    """
 
     commands: ClassVar[tuple[str, ...]]
     """The programs that it runs through the shell."""
