@@ -1,0 +1,1 @@
+"""The server's side of runners on other hosts. Providers start at `office.PostOffice`."""
