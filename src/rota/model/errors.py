@@ -50,6 +50,14 @@ class UnavailableError(RotaError):
     exit_status = 3
 
 
+class UnknownCallerError(UnavailableError):
+    """The request came with no token, or with one that is wrong, expired or revoked."""
+
+
+class ForbiddenError(UnavailableError):
+    """The server knows who asks, and will not do it for them."""
+
+
 def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
     """A mend that names the nearest known word, if any is near."""
     from difflib import get_close_matches
