@@ -9,7 +9,9 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict, Union
 
-VERSION = 1
+VERSION = 2
+SINCE_2 = frozenset({"account", "sandbox", "companions", "terminal", "apart", "ports"})
+"""Keys of an `Assign` or a `Launch` that a runner of version 1 would wrongly ignore."""
 
 Text = Union[str, list[str]]
 """Plain text; or literal text and names of variables that only the runner knows, by turns."""
@@ -42,6 +44,58 @@ class Container(TypedDict):
     flags: list[str]
     folder: str
     """The job's, which the task must see."""
+
+
+class Companions(TypedDict):
+    """Commands that run as the member does: same account, folder, software, ports and scratch.
+
+    Members in a row that have equal companions share one run of them, unless a command names a
+    variable in which those members differ. The last one's `Ended` waits for the cleanup.
+    """
+
+    setup: list[Text]
+    """Empty if there is none, like `cleanup`."""
+    cleanup: list[Text]
+    sidecars: dict[str, list[Text]]
+    logs: str
+    """See `companion_log`."""
+
+
+def companion_log(logs: str, allocation: int, name: str) -> str:
+    """Like a launch's `log`. Each run of the companion in the allocation appends to it."""
+    return f"{logs}/{allocation}.{name}"
+
+
+class Sandbox(TypedDict):
+    """Shows system folders to read, and no other file of the machine's. Never runs as root."""
+
+    folder: str
+    """The one that it may write to, besides scratch. It is `HOME` too."""
+    network: bool
+    hidden: list[str]
+    """Folders to hide even if they lie in a system folder, such as the server's home."""
+
+
+class Terminal(TypedDict):
+    """The client that is given the task's terminal. See `terminal.py`."""
+
+    ticket: str
+    owner: str
+
+
+class Apart(TypedDict):
+    """Run in a stand-in for the job's folder, as one of several copies that race.
+
+    The first to succeed and claim the task moves its outputs into place and leaves the
+    fingerprint. A later one ends as `cancelled`.
+    """
+
+    folder: str
+    """The job's, where the claim is made."""
+    claim: str
+    """`GROUP/NAME`, equal for the copies. A group is forgotten when it has long been unused."""
+    shown: list[str]
+    """The files and folders that it sees there, from `folder`."""
 
 
 class _LaunchBase(TypedDict):
@@ -82,6 +136,14 @@ class Launch(_LaunchBase, total=False):
     checkpoint: CheckpointRule
     after: list[int]
     """Earlier members of the allocation that must have succeeded, or this one is passed over."""
+    account: str
+    """The name of the account to run as. Only a runner that is root can take on another."""
+    guest: bool
+    """Whether it is a stranger's work, which is refused root's account."""
+    sandbox: Sandbox
+    companions: Companions
+    terminal: Terminal
+    apart: Apart
 
 
 class Hello(TypedDict):
@@ -115,6 +177,9 @@ class Assign(_AssignBase, total=False):
     """
 
     gpus: list[str]
+    ports: dict[str, int]
+    """By label. For 0 the runner picks a free one: that in `preferred_ports`, if it can."""
+    preferred_ports: dict[str, int]
     lead: bool
     """It holds no resources. It waits to take over those of an allocation of its shape, GPUs
     included, as that one is released. It is released unrun once no allocation of its shape is
@@ -131,12 +196,18 @@ class Recall(TypedDict):
     allocation: int
 
 
-class Stop(TypedDict):
-    """A `Recall` that also ends this member if it is running: TERM, its grace, then KILL."""
-
+class _StopBase(TypedDict):
     type: Literal["stop"]
     allocation: int
     member: int
+
+
+class Stop(_StopBase, total=False):
+    """A `Recall` that also ends this member if it is running: TERM, its grace, then KILL."""
+
+    outcome: Literal["cancelled", "preempted"]
+    """By default `cancelled`. If `preempted`, its checkpoint signal takes the place of TERM."""
+    message: str
 
 
 class Committed(TypedDict):
@@ -174,8 +245,8 @@ class _EndedBase(TypedDict):
     time: float
     outcome: str
     """`succeeded`, `exit`, `signal`, `timeout`, `out_of_memory`, `launch_error`,
-    `missing_output`, `checkpointed`, `cancelled` (after `Stop`), or `lost` (its slot died, or
-    the runner was told to shut down). A member that exits 0 after `Stop` is still `cancelled`."""
+    `missing_output`, `checkpointed`, `cancelled` or `preempted` (after `Stop`, even if it then
+    exits 0), or `lost` (its slot died, or the runner was told to shut down)."""
 
 
 class Ended(_EndedBase, total=False):
@@ -208,7 +279,35 @@ class Released(_ReleasedBase, total=False):
     """The allocation of the lead that took over its resources."""
 
 
-Record = Union[Started, Ended, Recalled, Released]
+class Bound(TypedDict):
+    """The allocation has these ports until it is released."""
+
+    type: Literal["bound"]
+    allocation: int
+    host: str
+    ports: dict[str, int]
+
+
+class _CompanionBase(TypedDict):
+    type: Literal["companion"]
+    allocation: int
+    name: str
+    """`setup`, `cleanup`, or a sidecar's."""
+    time: float
+    log: str
+
+
+class Companion(_CompanionBase, total=False):
+    """A companion has started or, if there is an `outcome` as in `Ended`, has ended."""
+
+    outcome: str
+    exit_code: int
+    signal: int
+    message: str
+    restart_in_s: float
+
+
+Record = Union[Started, Ended, Recalled, Released, Bound, Companion]
 
 
 class GpuFacts(TypedDict):
