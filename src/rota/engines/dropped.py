@@ -8,7 +8,7 @@ import os
 import pwd
 import sys
 
-from rota.runner import errands
+from rota.runner import cache, errands  # noqa: F401  Importing an errand makes it known.
 
 _KEPT = ("PATH", "LANG", "LC_ALL", "TZ", "SLURM_CONF", "CONDOR_CONFIG")
 """The rest of root's environment may hold secrets."""

@@ -60,9 +60,15 @@ class MakeFolder(Errand[None]):
     """
 
     path: str
+    strict: bool = False
+    """For a name that anyone could have taken: also refuse a link, or a wider mode."""
 
     def perform(self) -> None:
         os.makedirs(self.path, 0o700, exist_ok=True)
+        found = os.lstat(self.path)
+        is_private = stat.S_ISDIR(found.st_mode) and not found.st_mode & 0o077
+        if self.strict and not (is_private and found.st_uid == os.geteuid()):
+            raise PermissionError(errno.EPERM, "The folder is not private", self.path)
         if os.stat(self.path).st_uid != os.geteuid() != 0:
             raise PermissionError(errno.EPERM, "The folder belongs to another account", self.path)
 
