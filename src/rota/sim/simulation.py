@@ -1,0 +1,167 @@
+"""One workload, run on one platform from its first submission to its last end."""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from math import ceil
+
+from msgspec.structs import replace
+
+from rota.core import events
+from rota.core.effects import Assign
+from rota.model.config import JOINING, Config, ProviderConfig
+from rota.model.job import JobSpec
+from rota.model.platform import Platform
+from rota.model.records import AllocationRecord, AttemptRecord
+from rota.model.schedule import Schedule
+from rota.model.states import JobState
+from rota.model.workload import Arrival, Workload, lone_task
+from rota.sim.engine import Engine
+from rota.sim.machines import Machines
+from rota.sim.nodes import Node, nodes_of
+from rota.sim.timeline import Placing, Timeline
+from rota.sim.world import Server, World
+
+PATIENCE_S = 8 * 86400
+"""Work that has not moved for longer than a week, and any repair, never will."""
+_INSTANTS_PER_NEWS = 2000
+
+
+def simulate(
+    workload: Workload,
+    config: Config,
+    seed: int = 0,
+    on_progress: Callable[[int], None] | None = None,
+) -> Schedule:
+    """Every provider must state its CPUs. `on_progress` hears how many attempts have ended."""
+    with rare_collections():
+        return _Simulation(workload, config, seed).run(on_progress)
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Most of what a run keeps is no garbage, and searching it often would double the time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000, 50, 1000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def with_exact_estimates(workload: Workload) -> Workload:
+    """Each step states the run time of its longest task."""
+
+    def exact(arrival: Arrival) -> JobSpec:
+        spec, first = arrival.spec, arrival.spec.steps[0].request
+        times = [max(ceil(max(s) if isinstance(s, list) else s), 1) for s in arrival.run_s]
+        if spec is lone_task(first.cpus, first.time_s):
+            return lone_task(first.cpus, times[0])
+        steps = [
+            replace(step, request=replace(step.request, time_s=time_s))
+            for step, time_s in zip(spec.steps, times, strict=True)
+        ]
+        return replace(spec, steps=steps)
+
+    return replace(workload, arrivals=[replace(a, spec=exact(a)) for a in workload.arrivals])
+
+
+def as_the_core_sees(provider: ProviderConfig) -> ProviderConfig:
+    """Sizes are those of simulated nodes, which the core learns of as it does of real ones."""
+    if provider.queues:
+        return replace(
+            provider, cpus=None, mem_mib=None, disk_mib=None, gpus=None, platform=Platform()
+        )
+    return replace(provider, engine=JOINING if provider.platform.nodes > 1 else "local")
+
+
+class _Simulation:
+    def __init__(self, workload: Workload, config: Config, seed: int) -> None:
+        self._arrivals = workload.arrivals
+        self._submitted = 0
+        self._ended: dict[int, float] = {}
+        self._allocations: dict[int, AllocationRecord] = {}
+        self._attempts: dict[tuple[int, int, int], AttemptRecord] = {}
+        self._world = world = World(self._arrivals[0].time, seed)
+        providers = {name: as_the_core_sees(one) for name, one in config.providers.items()}
+        self._server = server = Server(world, replace(config, providers=providers))
+        server.on_assign = self._note_allocation
+        server.on_attempts = self._note_attempts
+        server.on_job_end = self._note_end
+        self._nodes: list[Node] = []
+        for name, one in config.providers.items():
+            provider = server.providers[name] = (
+                Engine(server, name, one, self._run_s)
+                if one.queues
+                else Machines(server, nodes_of(world, name, one), self._run_s)
+            )
+            self._nodes += provider.nodes
+        self._widest = max(node.detected.cpus for node in self._nodes)
+        failures = (one.platform.failures for one in config.providers.values())
+        self._patience_s = PATIENCE_S + max((one.repair_s for one in failures if one), default=0)
+
+    def run(self, on_progress: Callable[[int], None] | None) -> Schedule:
+        world, state = self._world, self._server.core.state
+        world.at(world.now, self._arrive)
+        instants, moved, total = 0, world.now, len(self._arrivals)
+        while len(self._ended) < total and world.advance():
+            if state.allocations or state.retries_due or self._submitted < total:
+                moved = None
+            elif moved is None:
+                moved = world.now
+            elif world.now - moved > self._patience_s:
+                break
+            instants += 1
+            if on_progress and not instants % _INSTANTS_PER_NEWS:
+                on_progress(len(self._attempts))
+        return self._schedule()
+
+    def _arrive(self) -> None:
+        arrivals, server = self._arrivals, self._server
+        while self._submitted < len(arrivals):
+            arrival = arrivals[self._submitted]
+            if arrival.time > self._world.now:
+                self._world.at(arrival.time, self._arrive)
+                return
+            self._submitted += 1
+            spec = arrival.spec
+            ended = {int(on.job): JobState.SUCCEEDED for on in spec.after}
+            job = server.tell(
+                events.Submit(spec=spec, owner=arrival.owner, token="", ended_jobs=ended)
+            )
+            # It would stand in the queue for ever, and slow every pass.
+            if len(spec.steps) == 1 and spec.steps[0].request.cpus > self._widest:
+                server.tell(events.Cancel(job, server.core.state.jobs[job].everything()))
+
+    def _run_s(self, job: int, step: int, position: int) -> float:
+        run_s = self._arrivals[job - 1].run_s[step]
+        return run_s[position] if isinstance(run_s, list) else run_s
+
+    def _note_allocation(self, order: Assign) -> None:
+        self._allocations[order.allocation.id] = order.allocation
+
+    def _note_attempts(self, attempts: list[AttemptRecord]) -> None:
+        for attempt in attempts:
+            if attempt.outcome:
+                self._attempts[attempt.allocation, attempt.step, attempt.position] = attempt
+
+    def _note_end(self, job: int) -> None:
+        self._ended[job] = self._world.now
+
+    def _schedule(self) -> Schedule:
+        ran: dict[int, list[tuple[AttemptRecord, Placing]]] = {}
+        for attempt in self._attempts.values():
+            allocation = self._allocations[attempt.allocation]
+            request = allocation.request
+            if len(allocation.members) > 1:
+                request = self._arrivals[attempt.job - 1].spec.steps[attempt.step].request
+            ran.setdefault(attempt.job, []).append((attempt, Placing(allocation.created, request)))
+        timeline = Timeline()
+        for job, arrival in enumerate(self._arrivals, 1):
+            opened = arrival.time
+            for on in arrival.spec.after:
+                opened = max(opened, self._ended.get(int(on.job), 0))
+            timeline.add(
+                arrival.number, arrival.owner, arrival.spec, arrival.time, opened, ran.get(job, ())
+            )
+        return timeline.schedule([node.close() for node in self._nodes])

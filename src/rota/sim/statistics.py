@@ -1,0 +1,206 @@
+"""The figures of a schedule, whether it was simulated or really happened."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from math import ceil, fsum, sqrt
+from operator import attrgetter, mul, sub
+from typing import NamedTuple
+
+from msgspec.structs import asdict
+
+from rota.model.schedule import Attempt, Schedule
+from rota.model.states import Outcome
+from rota.model.statistics import Figures, MachineFigures, PathTask, Report, Spread
+from rota.sim.energy import HOUR_S, machine_figures
+
+SHORT_S = 10
+"""Bounded slowdown counts a shorter task as this long."""
+
+
+class _Setting(NamedTuple):
+    """What the figures of every group are relative to."""
+
+    start: float
+    length_s: float
+    deadline_s: float | None
+
+
+def summarise(schedule: Schedule, deadline_s: float | None = None) -> Report:
+    """With a deadline, each task is due that long after its job was submitted."""
+    attempts, end = schedule.attempts, schedule.end
+    setting = _Setting(schedule.start, end - schedule.start, deadline_s)
+    machines = {log.name: machine_figures(log, schedule.start, end) for log in schedule.machines}
+    cpus = sum(machine.cpus for machine in machines.values())
+    overall = _figures(attempts, setting, cpus, _energy_wh(machines.values()))
+    overall.failed_requests = sum(schedule.submitted.values()) - overall.tasks
+
+    users: dict[str, Figures] = {}
+    watts = {log.provider: log.watts.busy for log in schedule.machines if log.watts}
+    by_owner = _grouped(attempts, attrgetter("owner"))
+    for owner, submitted in sorted(schedule.submitted.items()):
+        own = by_owner[owner]
+        users[owner] = _figures(own, setting, cpus, _drawn_wh(own, watts) if watts else None)
+        users[owner].failed_requests = submitted - users[owner].tasks
+
+    providers: dict[str, Figures] = {}
+    by_provider = _grouped(attempts, attrgetter("provider"))
+    for name in dict.fromkeys(machine.provider for machine in machines.values()):
+        its = [machine for machine in machines.values() if machine.provider == name]
+        size, there = sum(machine.cpus for machine in its), by_provider[name]
+        providers[name] = _figures(there, setting, size, _energy_wh(its))
+        providers[name].mean_queue_length = _share(
+            fsum(one.started - max(one.placed, one.ready) for one in there), setting.length_s
+        )
+
+    path = [
+        PathTask(id=one.task, wait_s=waited_s(one), run_s=one.finished - one.started)
+        for one in schedule.critical_path
+    ]
+    return Report(
+        **asdict(overall),
+        fairness=jain([user.mean_bounded_slowdown for user in users.values() if user.tasks]),
+        critical_path_s=fsum(task.run_s for task in path),
+        critical_path=path,
+        users=users,
+        providers=providers,
+        machines=machines,
+    )
+
+
+def _figures(
+    attempts: Sequence[Attempt], setting: _Setting, cpus: int, energy_wh: float | None
+) -> Figures:
+    finals = [attempt for attempt in attempts if attempt.final]
+    times = _times(finals, setting)
+    wait = times["wait_s"]
+    cpu_s = _cpu_s(attempts)
+    unsuccessful = [one for one in attempts if one.outcome is not Outcome.SUCCEEDED]
+    queued_s = fsum([attempt.started - attempt.ready for attempt in attempts])
+    deadline_s = setting.deadline_s
+    late = (
+        [one for one in finals if one.finished - one.submitted > deadline_s] if deadline_s else []
+    )
+    return Figures(
+        tasks=len(finals),
+        failed_requests=0,
+        failed_tasks=sum(attempt.final for attempt in unsuccessful),
+        attempts=len(attempts),
+        makespan_s=times["completion_s"].max,
+        mean_wait_s=wait.mean,
+        max_wait_s=wait.max,
+        mean_flow_s=times["flow_s"].mean,
+        mean_bounded_slowdown=times["bounded_slowdown"].mean,
+        utilisation=_share(cpu_s, cpus * setting.length_s),
+        energy_wh=energy_wh,
+        mean_watts=None if energy_wh is None else _share(energy_wh * HOUR_S, setting.length_s),
+        cpu_hours=cpu_s / HOUR_S,
+        wasted_cpu_hours=_cpu_s(unsuccessful) / HOUR_S,
+        mean_queue_length=_share(queued_s, setting.length_s),
+        delayed_tasks=len(late),
+        times=times,
+    )
+
+
+def _times(finals: Sequence[Attempt], setting: _Setting) -> dict[str, Spread]:
+    start, _, deadline_s = setting
+    ready = [(_first(one) if one.earlier else one).ready - start for one in finals]
+    completion = [one.finished - start for one in finals]
+    execution = [one.finished - one.started for one in finals]
+    wait = [waited_s(one) if one.earlier else one.started - one.ready for one in finals]
+    local = [one.started - (one.placed if one.placed > one.ready else one.ready) for one in finals]
+    flow = list(map(sub, completion, ready))
+    slowdown = [
+        f / run if run > SHORT_S else f / SHORT_S for f, run in zip(flow, execution, strict=True)
+    ]
+    late = [one.finished - one.submitted - deadline_s for one in finals] if deadline_s else []
+    jobs: dict[int, float] = {}
+    for one in finals:
+        if one.finished - one.submitted >= jobs.get(one.job, 0):
+            jobs[one.job] = one.finished - one.submitted
+    return {
+        "ready_s": spread(ready),
+        "completion_s": spread(completion),
+        "execution_s": spread(execution),
+        "wait_s": spread(wait),
+        "global_wait_s": spread(map(sub, wait, local)),
+        "local_wait_s": spread(local),
+        "flow_s": spread(flow),
+        "bounded_slowdown": spread([value if value > 1 else 1.0 for value in slowdown]),
+        "lateness_s": spread(late),
+        "tardiness_s": spread(max(value, 0.0) for value in late),
+        "job_makespan_s": spread(jobs.values()),
+    }
+
+
+def waited_s(attempt: Attempt) -> float:
+    """All the time that a task spent ready and not running, up to this attempt."""
+    total = attempt.started - attempt.ready
+    while attempt.earlier:
+        attempt = attempt.earlier
+        total += attempt.started - attempt.ready
+    return total
+
+
+def _first(attempt: Attempt) -> Attempt:
+    while attempt.earlier:
+        attempt = attempt.earlier
+    return attempt
+
+
+def spread(values: Iterable[float]) -> Spread:
+    """All zeros, if there are no values."""
+    ordered = sorted(values)
+    count, total = len(ordered), fsum(ordered)
+    ordered = ordered or [0.0]
+    mean = _share(total, count)
+    deviations = [value - mean for value in ordered]
+    variance = _share(sum(map(mul, deviations, deviations)), count)
+    return Spread(
+        count=count,
+        sum=total,
+        mean=mean,
+        stddev=sqrt(variance),
+        variance=variance,
+        min=ordered[0],
+        p50=percentile(ordered, 50),
+        p90=percentile(ordered, 90),
+        p95=percentile(ordered, 95),
+        p99=percentile(ordered, 99),
+        max=ordered[-1],
+    )
+
+
+def percentile(ordered: Sequence[float], percent: int) -> float:
+    return ordered[max(ceil(len(ordered) * percent / 100) - 1, 0)]
+
+
+def jain(values: Sequence[float]) -> float:
+    squares = fsum(value * value for value in values)
+    return fsum(values) ** 2 / (len(values) * squares) if squares else 1.0
+
+
+def _cpu_s(attempts: Iterable[Attempt]) -> float:
+    return fsum([(one.finished - one.started) * one.request.cpus for one in attempts])
+
+
+def _drawn_wh(attempts: Iterable[Attempt], watts: dict[str, float]) -> float:
+    groups = _grouped(attempts, attrgetter("provider")).items()
+    return fsum(_cpu_s(group) * watts.get(provider, 0) for provider, group in groups) / HOUR_S
+
+
+def _energy_wh(machines: Iterable[MachineFigures]) -> float | None:
+    known = [machine.energy_wh for machine in machines if machine.energy_wh is not None]
+    return fsum(known) if known else None
+
+
+def _grouped(
+    attempts: Iterable[Attempt], key: Callable[[Attempt], str]
+) -> dict[str, list[Attempt]]:
+    groups: dict[str, list[Attempt]] = defaultdict(list)
+    for attempt in attempts:
+        groups[key(attempt)].append(attempt)
+    return groups
+
+
+def _share(part: float, whole: float) -> float:
+    return part / whole if whole else 0.0

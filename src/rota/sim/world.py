@@ -1,0 +1,93 @@
+"""Virtual time, and servers in it: each is the real core, with no store behind it."""
+
+from collections.abc import Callable
+from heapq import heappop, heappush
+from itertools import count
+from math import inf
+from typing import Protocol
+
+from rota.core.core import Core
+from rota.core.effects import Assign, JobEnded, Order, Recall, StartPilot, StopPilot
+from rota.core.events import Event
+from rota.core.ledger import Ledger
+from rota.model.config import Config
+from rota.model.hooks import HookPoints
+from rota.model.records import AttemptRecord, Counters, Snapshot
+
+RunTimes = Callable[[int, int, int], float]
+"""From a job, step and position to how long the task runs at speed 1. Infinite for no end."""
+
+
+class Provider(Protocol):
+    def perform(self, order: Order) -> None: ...
+
+
+class World:
+    """All that happens at one instant is applied before anything is scheduled."""
+
+    def __init__(self, now: float, seed: int) -> None:
+        self.now = now
+        self.seed = seed
+        self.servers: list[Server] = []
+        self._agenda: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = count()
+
+    def at(self, time: float, happening: Callable[[], None]) -> None:
+        if time < inf:
+            heappush(self._agenda, (time, next(self._order), happening))
+
+    def advance(self) -> bool:
+        """Live through the next instant at which anything happens. False if there is none."""
+        agenda = self._agenda
+        due = agenda[0][0] if agenda else inf
+        for server in self.servers:
+            due = min(due, server.wake)
+        if due == inf:
+            return False
+        now = self.now = max(due, self.now)
+        while agenda and agenda[0][0] <= now:
+            heappop(agenda)[2]()
+        for server in self.servers:
+            if server.wake <= now:
+                server.cycle()
+        return True
+
+
+class Server:
+    def __init__(self, world: World, config: Config, snapshot: Snapshot | None = None) -> None:
+        self.world = world
+        self.core = Core(config, HookPoints(), snapshot or Snapshot(Counters(), [], [], [], []))
+        self.providers: dict[str, Provider] = {}
+        self.wake = world.now
+        """When it next schedules."""
+        self.on_assign: Callable[[Assign], None] | None = None
+        self.on_attempts: Callable[[list[AttemptRecord]], None] | None = None
+        self.on_job_end: Callable[[int], None] | None = None
+        world.servers.append(self)
+
+    def tell(self, event: Event) -> int:
+        self.wake = self.world.now
+        return self.core.apply(event, self.world.now)
+
+    def mention(self, event: Event) -> None:
+        """Tell it something that makes no room, so that it need not schedule again."""
+        self.core.apply(event, self.world.now)
+
+    def cycle(self) -> None:
+        core, now = self.core, self.world.now
+        core.schedule(now)
+        ledger, core.state.ledger = core.state.ledger, Ledger()  # Nothing is stored.
+        wake = core.next_wake()
+        self.wake = wake if wake > now else now + 1
+        if ledger.attempts and self.on_attempts:
+            self.on_attempts(list(ledger.attempts.values()))
+        for effect in ledger.effects:
+            match effect:
+                case Assign(record) | Recall(record) if record.finished is None:
+                    if self.on_assign and isinstance(effect, Assign):
+                        self.on_assign(effect)
+                    self.providers[record.machine.partition("/")[0]].perform(effect)
+                case JobEnded(job) if self.on_job_end:
+                    self.on_job_end(job)
+                case StartPilot(machine) | StopPilot(machine):
+                    self.providers[machine.name.partition("/")[0]].perform(effect)
