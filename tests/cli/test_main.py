@@ -28,13 +28,6 @@ def test_a_mistyped_command_gets_a_suggestion(rota):
     assert 'Did you mean "status"?' in rota("stauts", expect=2).stderr
 
 
-def test_what_is_not_built_says_so(rota):
-    assert "not built yet" in rota("drain", "local", expect=2).stderr
-    for server in ("ssh://example.invalid", "https://example.invalid:7447"):
-        assert "not built yet" in rota("status", env={"ROTA_SERVER": server}, expect=2).stderr
-    assert rota.server_pid() is None
-
-
 def test_a_closed_pipe_ends_a_listing_quietly(rota):
     job = rota.submit("--hold", "--array", "1-50000", "--", "true")
     listing = rota.popen("tasks", job)

@@ -36,7 +36,7 @@ def test_a_later_migration_keeps_what_was_stored(path):
     store.close()
     later = [*migrations(), "ALTER TABLE counters ADD COLUMN token INTEGER DEFAULT 1;"]
     connection = open_database(str(path), False, later)
-    assert connection.execute("SELECT * FROM counters").fetchall() == [(7, 9, 1)]
+    assert connection.execute("SELECT * FROM counters").fetchall() == [(7, 9, 0, 1)]
     assert version(path) == len(later)
 
 
@@ -76,7 +76,7 @@ def test_a_commit_is_stored_whole_or_not_at_all(path):
     broken = HistoryRecord(1, None, None, 0, None, "no event")
     with pytest.raises(sqlite3.IntegrityError):
         store.commit(Commit(counters=Counters(5, 5), history=[broken]))
-    assert store.snapshot().counters == (0, 0)
+    assert store.snapshot().counters == Counters()
 
 
 def test_there_is_no_wal_on_a_network_filesystem(path):
@@ -84,7 +84,7 @@ def test_there_is_no_wal_on_a_network_filesystem(path):
     store = Store(str(path), on_network=True)
     store.commit(Commit(counters=Counters(1, 1)))
     assert not list(path.parent.glob("*-wal"))
-    assert store.snapshot().counters == (1, 1)
+    assert store.snapshot().counters == Counters(1, 1)
 
 
 @pytest.mark.parametrize(

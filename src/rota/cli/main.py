@@ -26,6 +26,7 @@ _SECTIONS = {
         "show": ("show", "Show one thing in detail, with its history."),
         "logs": ("logs", "Print the output of tasks."),
         "why": ("show", "Say why work waits, failed or was skipped."),
+        "ui": ("ui", "Print the address of the web pages."),
         "wait": ("wait", "Wait for work to end."),
     },
     "Change": {
@@ -36,18 +37,28 @@ _SECTIONS = {
         "edit": ("retry", "Change the requests or priority of waiting work."),
         "purge": ("actions", "Forget finished jobs and delete their logs."),
     },
-    "Set up": {
+    "Look back and ahead": {
+        "report": ("report", "Give statistics of what has run."),
+        "forecast": ("forecast", "Say when a job will start and finish."),
+        "simulate": ("simulate", "Replay a workload under another policy or platform."),
+    },
+    "Machines and people": {
         "providers": ("providers", "Show capacity, load and health."),
+        "shares": ("shares", "Show what each consumer deserves and has had."),
+        "drain": ("drain", "Empty a provider or a machine for maintenance."),
+        "resume": ("drain", "Let a drained or benched one take work again."),
+        "runner": ("runner", "Lend this machine to a server."),
+    },
+    "Set up": {
+        "doctor": ("doctor", "Check the config, and send a probe through each provider."),
+        "login": ("login", "Log in to a provider whose ssh asks for a password or a code."),
+        "token": ("token", "Make, list or revoke tokens for reaching a server."),
         "server": ("server", "Start, stop, restart or ask after the server."),
         "eval": ("evaluate", "Evaluate a ClassAd expression."),
         "completion": ("completion", "Print a script that completes commands in a shell."),
     },
 }
 _COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
-_NOT_BUILT = (
-    *("drain", "resume", "shares", "simulate", "report", "forecast"),
-    *("runner", "ui", "token", "doctor"),
-)
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # As a shell reports SIGINT and SIGPIPE.
 
 
@@ -66,8 +77,6 @@ class _Commands(click.Group):
             return command
         if ctx.resilient_parsing:
             return None
-        if cmd_name in _NOT_BUILT:
-            raise InputError(f"`rota {cmd_name}` is not built yet.")
         mend = suggest(cmd_name, _COMMANDS, "`rota --help` lists the commands.")
         raise InputError(f'"{cmd_name}" is not a rota command.', mend)
 

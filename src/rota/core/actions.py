@@ -1,23 +1,36 @@
 """What users do to their tasks. Each gives the number of tasks that it changed."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
+from msgspec.structs import replace
+
 from rota.core import allocations, attempts, cancelling, dependencies, jobs
 from rota.core.events import Cancel, Edit, Hold, Release, Retry, Tasks
 from rota.core.job import Job, Step
-from rota.core.profiles import changed, describe_change
+from rota.core.profiles import changed, differences
 from rota.core.restore import restore_job
 from rota.core.state import State
 from rota.model.ranges import RangeSet
-from rota.model.records import UNSTARTED, Phase, TaskRecord
+from rota.model.records import UNSTARTED, Difference, Phase, TaskRecord, VersionRecord
 from rota.model.requests import Changes
 from rota.model.units import plural
 
 _IN_PROGRESS = (Phase.ASSIGNED, Phase.RUNNING, Phase.IN_REVIEW)
+_Action = TypeVar("_Action", Cancel, Hold, Release, Edit)
 
 
+def _on_its_job(act: Callable[[State, Job, _Action], int]) -> Callable[[State, _Action], int]:
+    """A job that has left memory is over, and there is nothing to do to it."""
+    return lambda state, event: act(state, job, event) if (job := state.jobs.get(event.job)) else 0
+
+
+@_on_its_job
 def cancel(state: State, job: Job, event: Cancel) -> int:
     return _told(state, job, event.tasks, "cancelled", cancelling.cancel(state, job, event.tasks))
 
 
+@_on_its_job
 def hold(state: State, job: Job, event: Hold) -> int:
     """A task that has started carries on, and is held if it comes to run again."""
     count = 0
@@ -31,12 +44,14 @@ def hold(state: State, job: Job, event: Hold) -> int:
     return _told(state, job, event.tasks, "held", count)
 
 
+@_on_its_job
 def release(state: State, job: Job, event: Release) -> int:
     count = 0
     for step, positions in job.by_step(event.tasks):
         if step.record.hook_error:
             continue
         count += len(step.among(positions, (Phase.HELD,)))
+        state.reprofile(step, positions - step.ended, lambda profile: replace(profile, refused=()))
         for task in step.records(positions):
             if task.hold_next or task.hold_reason:
                 task.hold_next, task.hold_reason = False, None
@@ -48,12 +63,14 @@ def release(state: State, job: Job, event: Release) -> int:
     return _told(state, job, event.tasks, "released", count)
 
 
+@_on_its_job
 def edit(state: State, job: Job, event: Edit) -> int:
     editable = {
         step.index: step.among(positions, (*UNSTARTED, Phase.ASSIGNED))
         for step, positions in job.by_step(event.tasks)
     }
-    notes = _change(state, job, editable, event.changes)
+    count = sum(map(len, editable.values()))
+    diff = _change(state, job, editable, event.changes)
     if event.whole_job and event.changes.priority is not None:
         job.record.priority = event.changes.priority
         state.ledger.jobs[job] = None
@@ -62,12 +79,14 @@ def edit(state: State, job: Job, event: Edit) -> int:
         for limited in [job] if event.whole_job else [job.steps[at] for at in event.tasks]:
             before, limited.record.max_parallel = limited.record.max_parallel, limit
             if before != limit:
-                notes.append(f"max_parallel {before or 'none'} -> {limit or 'none'}")
+                old, new = str(before or "none"), str(limit or "none")
+                subject = str(limited.id)
+                diff.append(
+                    Difference(subject=subject, tasks=count, field="max_parallel", old=old, new=new)
+                )
             if isinstance(limited, Step):
                 state.ledger.steps[limited] = None
-    count = sum(map(len, editable.values()))
-    if notes:
-        _new_version(state, job)
+    if notes := _new_version(state, job, diff):
         _told(state, job, editable, "edited", count, notes)
         allocations.recall_unstarted(state, job, editable)
         allocations.recall_leads(state)
@@ -88,9 +107,7 @@ def retry(state: State, event: Retry) -> int:
     state.jobs[job.id] = job
     job.record.finished, job.record.blocked_by, job.record.fails = None, None, 0
     state.ledger.jobs[job] = None
-    notes = _change(state, job, ended, event.changes)
-    if notes:
-        _new_version(state, job)
+    notes = _new_version(state, job, _change(state, job, ended, event.changes))
     for step, positions in job.by_step(ended):
         for task in step.records(positions):
             step.tasks[task.position] = _afresh(task)
@@ -117,22 +134,39 @@ def _afresh(task: TaskRecord) -> TaskRecord:
         position=task.position,
         attempts=task.attempts,
         failed_on=task.failed_on,
+        allocation=task.allocation,
+        reschedules=task.reschedules,
+        ports=task.ports,
     )
 
 
-def _change(state: State, job: Job, tasks: Tasks, changes: Changes) -> list[str]:
-    notes: dict[str, None] = {}
+def _change(state: State, job: Job, tasks: Tasks, changes: Changes) -> list[Difference]:
+    diff = []
     for step, positions in job.by_step(tasks):
         for lane in step.lanes:
-            if lane.positions & positions:
-                notes[describe_change(lane.profile, changed(lane.profile, changes))] = None
+            if part := lane.positions & positions:
+                one = len(part) == 1 < step.space.size
+                subject = step.task_id(part.first) if one else step.id
+                diff += [
+                    Difference(subject=subject, tasks=len(part), field=field, old=old, new=new)
+                    for field, old, new in differences(lane.profile, changed(lane.profile, changes))
+                ]
         state.reprofile(step, positions, lambda profile: changed(profile, changes))
-    return [note for note in notes if note]
+    return diff
 
 
-def _new_version(state: State, job: Job) -> None:
-    job.record.version += 1
-    state.ledger.jobs[job] = None
+def _new_version(state: State, job: Job, diff: list[Difference]) -> list[str]:
+    """Gives what has changed, in a few words. With no change there is no new version."""
+    if diff:
+        job.record.version += 1
+        state.ledger.jobs[job] = None
+        state.ledger.versions.append(
+            VersionRecord(job=job.id, version=job.record.version, time=state.now, differences=diff)
+        )
+    notes: dict[str, list[str]] = {}
+    for one in diff:
+        notes.setdefault(one.subject, []).append(f"{one.field} {one.old} -> {one.new}")
+    return list(dict.fromkeys(", ".join(dict.fromkeys(each)) for each in notes.values()))
 
 
 def _told(

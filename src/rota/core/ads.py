@@ -9,6 +9,7 @@ from rota.classad import Ad, parse
 from rota.core.room import CPUS, DISK, MEM, Room
 from rota.model import text
 from rota.model.config import ProviderConfig
+from rota.model.ids import provider_of
 from rota.model.job import Attribute
 from rota.model.records import Profile
 
@@ -29,7 +30,7 @@ def machine_ad(
         "GPUs": len(room.gpus),
         **config.resources,
     }
-    facts: dict[str, object] = {"MyType": "Machine", "Name": name, "Provider": name, **detected}
+    facts: dict[str, object] = {"MyType": "Machine", "Name": name, "Provider": provider_of(name), **detected}
     facts |= amounts | {f"Total{key}": value for key, value in amounts.items()}
     if room.gpus:
         largest = max(room.gpus, key=lambda gpu: gpu.mem_mib or 0)

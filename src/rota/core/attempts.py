@@ -15,17 +15,19 @@ from rota.core.profiles import changed, describe_change
 from rota.core.state import State
 from rota.model.hooks import Answer
 from rota.model.ranges import RangeSet
-from rota.model.records import Amendment, AttemptRecord, Phase, TaskRecord
+from rota.model.records import Amendment, AttemptRecord, Phase, Reschedule, TaskRecord
 from rota.model.states import Outcome
 from rota.model.units import format_duration, plural
 
 NO_ANSWER = Answer()
+_RESCHEDULES_KEPT = 6
 
 
 def ended(state: State, step: Step, attempt: AttemptRecord, cancelled: bool) -> None:
     position = attempt.position
-    if attempt.outcome is not Outcome.SUCCEEDED:
-        state.task(step, position).attempts = attempt.number
+    if attempt.outcome is not Outcome.SUCCEEDED or step.spec.restart == "always":
+        task = state.task(step, position)
+        task.attempts, task.allocation = max(task.attempts, attempt.number), attempt.allocation
         # A task that finishes while it is being cancelled keeps its result.
         if cancelled or attempt.outcome is Outcome.CANCELLED:
             dependencies.end(state, step, RangeSet.of(position), (Phase.RUNNING,), Phase.CANCELLED)
@@ -67,13 +69,17 @@ def conclude(
 ) -> None:
     position = attempt.position
     standing.note(state, step, attempt)
-    if attempt.outcome is Outcome.SUCCEEDED:
+    if attempt.outcome is Outcome.SUCCEEDED and step.spec.restart != "always":
         dependencies.end(state, step, RangeSet.of(position), (source,), Phase.SUCCEEDED)
         _learn(state, step, attempt)
         return
     task, profile = state.task(step, position), step.lane_of(position).profile
     could_run = state.could_run(step)
-    decision = retry.decide(task, attempt, profile, step.spec.checkpoint, answer.retry, could_run)
+    if step.spec.restart == "always" and answer.retry is not False:
+        decision: Again | GiveUp = retry.restart(task, attempt, profile)
+    else:
+        checkpoint = step.spec.checkpoint
+        decision = retry.decide(task, attempt, profile, checkpoint, answer.retry, could_run)
     if isinstance(decision, Again) and decision.cost is Cost.RETRY and step.job.halted:
         decision = GiveUp("the job has had too many failures")
     if isinstance(decision, GiveUp):
@@ -89,14 +95,32 @@ def conclude(
     if answer.amendment:
         task.amendment = (task.amendment or Amendment()).then(answer.amendment)
     later = changed(decision.profile, answer.changes) if answer.changes else decision.profile
-    if len(state.machines) == 1:
+    if not state.has_choice:
         later = replace(later, avoid=())  # There is nowhere else, so it can stay in its lane.
     delay_s = decision.delay_s if answer.delay_s is None else answer.delay_s
     when = f", in {format_duration(delay_s)}" if delay_s else ""
     notes = filter(None, (decision.note + when, describe_change(profile, later)))
     state.tell(step, "requeued", "; ".join(notes), position)
+    reason = f"{attempt.outcome}: {decision.note}"
+    note_reschedule(state, step, position, attempt.allocation, attempt.machine, reason, delay_s)
     state.reprofile(step, RangeSet.of(position), lambda _: later)
     _again(state, step, position, source, delay_s)
+
+
+def note_reschedule(
+    state: State,
+    step: Step,
+    position: int,
+    allocation: int,
+    machine: str,
+    reason: str,
+    delay_s: float = 0,
+) -> None:
+    task = state.task(step, position)
+    event = Reschedule(
+        time=state.now, allocation=allocation, machine=machine, delay_s=delay_s, reason=reason
+    )
+    task.allocation, task.reschedules = allocation, [*task.reschedules, event][-_RESCHEDULES_KEPT:]
 
 
 def _charge(task: TaskRecord, cost: Cost, attempt: AttemptRecord) -> None:
@@ -109,6 +133,8 @@ def _charge(task: TaskRecord, cost: Cost, attempt: AttemptRecord) -> None:
             task.checkpoints += 1
         case Cost.RESIZE:
             task.resizes += 1
+        case Cost.RESTART:
+            task.quick_restarts = task.quick_restarts + 1 if retry.ended_quickly(attempt) else 0
 
 
 def _learn(state: State, step: Step, attempt: AttemptRecord) -> None:

@@ -111,6 +111,8 @@ def _together(counts: tuple[tuple[Profile, int], ...], time_s: int | None) -> Pr
         request=request,
         priority=max(profile.priority for profile, _ in counts),
         avoid=tuple(sorted({name for profile, _ in counts for name in profile.avoid})),
+        refused=tuple(sorted({pair for profile, _ in counts for pair in profile.refused})),
+        outlasted_s=max(profile.outlasted_s for profile, _ in counts),
     )
 
 

@@ -1,18 +1,66 @@
 """The core's face. The server, the simulator and the fault tests all drive this one class."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import inf
-from typing import assert_never
+from typing import Any
 
-from rota.core import actions, allocations, attempts, batches, cancelling, events, jobs
+from rota.core import (
+    actions,
+    allocations,
+    attempts,
+    batches,
+    cancelling,
+    draining,
+    engine_jobs,
+    events,
+    fleet,
+    jobs,
+)
 from rota.core.effects import Assign, Effect, Prepare, Recall, Review
 from rota.core.ledger import Ledger
-from rota.core.machine import STARTING
+from rota.core.policy.broker import Broker, patience_s
+from rota.core.policy.pilots import Muster
 from rota.core.policy.placement import Pass
 from rota.core.restore import restore_state
+from rota.core.state import State
 from rota.model.config import Config
 from rota.model.hooks import HookPoints
 from rota.model.records import Commit, Phase, Snapshot
+
+
+def _submit(state: State, event: events.Submit) -> int:
+    job = state.jobs[jobs.submit(state, event)]
+    highest = max(step.lanes[0].profile.priority for step in job.steps)
+    allocations.recall_leads(state, spared_owner=event.owner, spared_from=highest)
+    return job.id
+
+
+_HANDLERS: dict[type[events.Event], Callable[[State, Any], int | None]] = {
+    events.Submit: _submit,
+    events.Cancel: actions.cancel,
+    events.Hold: actions.hold,
+    events.Release: actions.release,
+    events.Edit: actions.edit,
+    events.Retry: actions.retry,
+    events.DrainMachine: draining.drain,
+    events.ResumeMachine: draining.resume,
+    events.Started: allocations.started,
+    events.Ended: allocations.ended,
+    events.Recalled: allocations.recalled,
+    events.Released: allocations.released,
+    events.MachineUp: fleet.machine_up,
+    events.MachineDown: fleet.machine_down,
+    events.MachineGone: fleet.machine_gone,
+    events.RunnerGone: fleet.runner_gone,
+    events.Described: fleet.described,
+    events.Reachable: fleet.reachable,
+    events.Enqueued: engine_jobs.enqueued,
+    events.Arrived: engine_jobs.arrived,
+    events.Dropped: engine_jobs.dropped,
+    events.StepVetted: jobs.vetted,
+    events.Prepared: allocations.prepared,
+    events.Reviewed: attempts.reviewed,
+}
 
 
 class Core:
@@ -20,84 +68,19 @@ class Core:
         self.state = restore_state(config, hooks, snapshot)
         self._stored_counters = snapshot.counters
         self._look_again = inf
+        self._next_withdrawal = 0.0
 
     def apply(self, event: events.Event, now: float) -> int:
         """Gives a submitted job's id, or how many tasks an action changed; otherwise 0."""
-        state = self.state
-        state.now = now
-        match event:
-            case events.Started():
-                allocations.started(state, event)
-            case events.Ended():
-                allocations.ended(state, event)
-            case events.Released():
-                allocations.released(state, event)
-            case events.Recalled():
-                allocations.recalled(state, event)
-            case events.Submit():
-                return self._submit(event)
-            case events.Retry():
-                return actions.retry(state, event)
-            case events.Cancel() | events.Hold() | events.Release() | events.Edit():
-                return self._act(event)
-            case events.MachineUp() | events.MachineDown() | events.RunnerGone():
-                self._hear_of_machine(event)
-            case events.StepVetted():
-                jobs.vetted(state, event)
-            case events.Prepared():
-                allocations.prepared(state, event)
-            case events.Reviewed():
-                attempts.reviewed(state, event)
-            case _:
-                assert_never(event)
-        return 0
-
-    def _submit(self, event: events.Submit) -> int:
-        job = self.state.jobs[jobs.submit(self.state, event)]
-        highest = max(step.lanes[0].profile.priority for step in job.steps)
-        allocations.recall_leads(self.state, spared_owner=event.owner, spared_from=highest)
-        return job.id
-
-    def _act(self, event: events.Cancel | events.Hold | events.Release | events.Edit) -> int:
-        job = self.state.jobs.get(event.job)
-        if job is None:
-            return 0
-        match event:
-            case events.Cancel():
-                return actions.cancel(self.state, job, event)
-            case events.Hold():
-                return actions.hold(self.state, job, event)
-            case events.Release():
-                return actions.release(self.state, job, event)
-            case events.Edit():
-                return actions.edit(self.state, job, event)
-
-    def _hear_of_machine(
-        self, event: events.MachineUp | events.MachineDown | events.RunnerGone
-    ) -> None:
-        machine = self.state.machines.get(event.machine)
-        if machine is None:
-            return
-        match event:
-            case events.MachineUp():
-                if event.detected != machine.record.detected:
-                    machine.describe(event.detected)
-                    self.state.ledger.machines[machine.name] = machine.record
-                    self.state.matcher.forget()
-                    self.state.unsettle(b for job in self.state.jobs.values() for b in job.batches)
-                machine.bar_gpus(event.foreign_gpus)
-                machine.problem = event.problem
-            case events.MachineDown():
-                machine.problem = event.problem
-            case events.RunnerGone():
-                machine.problem = STARTING
-                allocations.runner_gone(self.state, event)
+        self.state.now = now
+        return _HANDLERS[type(event)](self.state, event) or 0
 
     def schedule(self, now: float) -> None:
         """Close what has finished, and place what can start. Call it before `take_changes`."""
         state = self.state
         state.now = now
         attempts.queue_due_retries(state)
+        draining.enforce_deadlines(state)
         cancelling.halt_broken_jobs(state)
         jobs.retire_finished(state)
         batches.form_unsettled(state)
@@ -107,6 +90,29 @@ class Core:
         for machine in state.machines.values():
             machine.reservation = walk.reservations.get(machine)
         self._look_again = walk.look_again
+        if state.fronts:
+            self._withdraw_stuck_work()
+            self._muster_pilots()
+        state.accounts.flush(state.ledger, now)
+
+    def _withdraw_stuck_work(self) -> None:
+        state = self.state
+        waiting = [front for front in state.fronts.values() if front.pending]
+        if not (waiting and state.has_choice):
+            return
+        if state.now >= self._next_withdrawal:
+            self._next_withdrawal = state.now + min(map(patience_s, waiting)) / 4
+            for allocation, place in list(Broker(state, state.now).withdrawals()):
+                engine_jobs.withdraw(state, allocation, place)
+        self._look_again = min(self._look_again, self._next_withdrawal)
+
+    def _muster_pilots(self) -> None:
+        for front in self.state.fronts.values():
+            if front.pilots or not front.direct:
+                muster = Muster(self.state, front)
+                for proposal in muster.proposals():
+                    fleet.obey(self.state, proposal)
+                self._look_again = min(self._look_again, muster.look_again)
 
     def take_changes(self) -> tuple[Commit, list[Effect]]:
         """Store the commit before the next event, and only then perform the effects."""
@@ -121,18 +127,21 @@ class Core:
         """When to call `schedule` again if nothing else happens; infinite for never."""
         state = self.state
         times = [self._look_again, *(due for due, *_ in state.retries_due[:1])]
-        times += [
-            machine.record.benched_until or inf
-            for machine in state.machines.values()
-            if machine.benched(state.now)
-        ]
+        if state.benched:
+            state.benched = {
+                machine: None for machine in state.benched if machine.benched(state.now)
+            }
+            times += (machine.record.benched_until or inf for machine in state.benched)
+        times += (drain.deadline for m in state.draining if (drain := m.record.drain))
+        times += (f.full_until for f in state.fronts.values() if f.full_until > state.now)
         return min(times)
 
     def orders_for(self, machine: str) -> Iterator[Assign | Recall]:
         """What a runner must be told when it connects, in case it has not heard."""
-        for allocation in self.state.allocations.values():
+        place = self.state.machine(machine)
+        for _, allocation in sorted((place.holders | place.lead).items()) if place else ():
             record = allocation.record
-            if record.machine == machine and not record.unprepared:
+            if not record.unprepared:
                 yield Recall(record) if record.recalled else Assign(record)
 
     def open_questions(self) -> Iterator[Effect]:

@@ -5,7 +5,7 @@ Each follows from stored state, so none is lost in a crash, and each is safe to 
 
 from msgspec import Struct
 
-from rota.model.records import AllocationRecord, AttemptRecord
+from rota.model.records import AllocationRecord, AttemptRecord, MachineRecord
 
 
 class Assign(Struct, frozen=True):
@@ -13,9 +13,23 @@ class Assign(Struct, frozen=True):
 
 
 class Recall(Struct, frozen=True):
-    """Start no more of its members, and end those that are cancelled."""
+    """Start no more of its members, and end those that are cancelled, or all if it is evicted.
+
+    A member that has started runs on otherwise, so an engine's job may be removed only once it
+    is certain that its runner will never start one.
+    """
 
     allocation: AllocationRecord
+
+
+class StartPilot(Struct, frozen=True):
+    machine: MachineRecord
+
+
+class StopPilot(Struct, frozen=True):
+    """It holds nothing, and is given nothing more. `MachineGone` confirms its end."""
+
+    machine: MachineRecord
 
 
 class Prepare(Struct, frozen=True):
@@ -34,4 +48,6 @@ class JobEnded(Struct, frozen=True):
     job: int
 
 
-Effect = Assign | Recall | Prepare | Review | JobEnded
+Order = Assign | Recall | StartPilot | StopPilot
+"""What is for a provider."""
+Effect = Order | Prepare | Review | JobEnded

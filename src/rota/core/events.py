@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from rota.model.allocation_detail import AllocationDetail
+from rota.model.description import Cause, Description
 from rota.model.hooks import Answer
 from rota.model.job import JobSpec, StepSpec
 from rota.model.ranges import RangeSet
@@ -89,12 +91,19 @@ class Released(Struct, frozen=True):
 
 
 class MachineUp(Struct, frozen=True):
-    """A runner has described its machine, for the first time or anew."""
+    """A runner has described its machine, for the first time or anew.
+
+    A new name under a provider that machines may join makes a new machine.
+    """
 
     machine: str
     detected: Detected
     foreign_gpus: frozenset[str] = frozenset()
     problem: str | None = None
+    ends: float | None = None
+    """When it will stop whatever it runs, by the server's clock."""
+    account: str | None = None
+    """For a joined machine: the one owner whose tasks it takes."""
 
 
 class MachineDown(Struct, frozen=True):
@@ -110,6 +119,69 @@ class RunnerGone(Struct, frozen=True):
     machine: str
     rebooted: bool = False
     """If so, the journal may lack its tail, and a task with no recorded start may have run."""
+
+
+class MachineGone(Struct, frozen=True):
+    """A pilot or a joined machine has ended, or is lost. All that it said has been heard."""
+
+    machine: str
+    cause: Cause | None = None
+    """None if it left in good order."""
+    message: str = ""
+
+
+class Described(Struct, frozen=True):
+    """A queuing system or a peer has said what it has. It is reachable, too."""
+
+    provider: str
+    description: Description
+
+
+class Reachable(Struct, frozen=True):
+    """Undoes a `MachineDown` that named a front."""
+
+    provider: str
+
+
+class Enqueued(Struct, frozen=True):
+    """An engine has a job, or has given a new reason why it waits."""
+
+    carries: int | str
+    """An allocation's number, or a pilot's name."""
+    native_id: str
+    pending: str | None = None
+    detail: AllocationDetail | None = None
+
+
+class Arrived(Struct, frozen=True):
+    """The runner of a direct allocation is up."""
+
+    allocation: int
+    host: str | None = None
+
+
+class Dropped(Struct, frozen=True):
+    """A direct allocation's job has ended, or was refused, and its runner did not release it.
+
+    One that rota itself withdrew before it started is simply `Released`.
+    """
+
+    allocation: int
+    cause: Cause
+    message: str
+    """A sentence, with the site's own words or the end of the job's stderr."""
+
+
+class DrainMachine(Struct, frozen=True):
+    name: str
+    """Of a provider, or of one of its machines."""
+    deadline: float
+
+
+class ResumeMachine(Struct, frozen=True):
+    """Ends a drain, and any time on the bench."""
+
+    name: str
 
 
 class StepVetted(Struct, frozen=True):
@@ -149,6 +221,14 @@ Event = (
     | MachineUp
     | MachineDown
     | RunnerGone
+    | MachineGone
+    | Described
+    | Reachable
+    | Enqueued
+    | Arrived
+    | Dropped
+    | DrainMachine
+    | ResumeMachine
     | StepVetted
     | Prepared
     | Reviewed

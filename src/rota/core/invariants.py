@@ -19,6 +19,8 @@ def check_invariants(state: State) -> None:
         _check_job(state, job)
     for machine in state.machines.values():
         _check_machine(machine)
+    for front in state.fronts.values():
+        _require(front.pending.keys() <= front.holders.keys(), f"{front.name} miscounts")
     for task_class in state.queue.classes.values():
         orders = [lane.order for lane in task_class.lanes]
         _require(bool(orders) and orders == sorted(orders), "a class is empty or out of order")

@@ -12,7 +12,9 @@ from rota.model.records import (
     HistoryRecord,
     MachineRecord,
     TaskRecord,
+    VersionRecord,
 )
+from rota.model.sharing import ConsumerRecord, ShareSample
 
 
 class Ledger:
@@ -28,6 +30,10 @@ class Ledger:
         self.allocations: dict[int, AllocationRecord] = {}
         self.unused_allocations: list[int] = []
         self.machines: dict[str, MachineRecord] = {}
+        self.gone_machines: set[str] = set()
+        self.versions: list[VersionRecord] = []
+        self.consumers: dict[str, ConsumerRecord] = {}
+        self.share_samples: list[ShareSample] = []
         self.history: list[HistoryRecord] = []
         self.hooks_due: list[int] = []
         self.effects: list[Effect] = []
@@ -55,6 +61,10 @@ class Ledger:
             allocations=list(self.allocations.values()),
             unused_allocations=self.unused_allocations,
             machines=list(self.machines.values()),
+            gone_machines=sorted(self.gone_machines),
+            versions=self.versions,
+            consumers=list(self.consumers.values()),
+            share_samples=self.share_samples,
             history=self.history,
             hooks_due=self.hooks_due,
         )

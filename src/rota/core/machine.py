@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
 from rota.core.ads import machine_ad
 from rota.core.room import CPUS, DISK, MEM, Room
 from rota.model.config import Gpu, ProviderConfig
-from rota.model.records import AllocationRecord, Detected, MachineRecord
+from rota.model.ids import provider_of
+from rota.model.records import AllocationRecord, Detected, MachineRecord, Profile
 
 if TYPE_CHECKING:
     from rota.classad import Ad
@@ -42,6 +45,11 @@ class Allocation:
         ]
         self.batch = self.steps[0].batch_of(record.members[0].position)
 
+    @property
+    def profile(self) -> Profile:
+        first = self.steps[0].lanes[self.record.members[0].profile].profile
+        return replace(first, request=self.record.request) if self.batch else first
+
 
 class Reservation(NamedTuple):
     """The first task in line for a machine, while it does not fit."""
@@ -56,7 +64,7 @@ class Machine:
     def __init__(self, record: MachineRecord, config: ProviderConfig | None) -> None:
         """With no config, the provider has been removed, and only finishes what it holds."""
         self.name = record.name
-        self.provider = record.name
+        self.provider = provider_of(record.name)
         self.record = record
         self.config = config
         self.ad: Ad | None = None
@@ -68,6 +76,7 @@ class Machine:
         self.lead: dict[int, Allocation] = {}
         self.shapes: dict[Hashable, Shape] = {}
         self.reservation: Reservation | None = None
+        self.idle_since = 0.0
         if record.detected:
             self.describe(record.detected)
 
@@ -75,6 +84,8 @@ class Machine:
         """What the config states overrides what was detected."""
         self.record.detected = detected
         config = self.config or ProviderConfig()
+        if self.name != self.provider:  # It is one of many, and only its runner knows its size.
+            config = replace(config, cpus=None, mem_mib=None, disk_mib=None, gpus=None)
         self.room.capacity = {
             **config.resources,
             CPUS: detected.cpus if config.cpus is None else config.cpus,
@@ -97,7 +108,22 @@ class Machine:
         return self.record.benched_until is not None and now < self.record.benched_until
 
     def takes_work(self, now: float) -> bool:
-        return self.problem is None and not self.benched(now)
+        record = self.record
+        leaving = record.drain or (record.pilot and record.pilot.stopping)
+        return self.problem is None and not leaving and not self.benched(now)
+
+    def admits(self, lane: Lane, now: float) -> bool:
+        """Whether it serves the task's owner, and will last for as long as the task may."""
+        account, ends = self.record.account, self.record.ends
+        if account is not None and account != lane.step.job.record.owner:
+            return False
+        return ends is None or now + self._time_needed_s(lane) < ends
+
+    def _time_needed_s(self, lane: Lane) -> float:
+        """With no stated time, what such tasks have taken, as far as a new pilot could give it."""
+        profile, life_s = lane.profile, (self.config or ProviderConfig()).pilot.usable_s
+        taken_s = min(lane.step.record.usage.longest_s, life_s / 2)
+        return profile.request.time_s or max(profile.outlasted_s, taken_s)
 
     def shape(self, key: Hashable, number: int) -> Shape:
         """The shape with this key; `number` names it if it is new."""

@@ -70,18 +70,23 @@ def changed(profile: Profile, changes: Changes) -> Profile:
         priority=profile.priority if changes.priority is None else changes.priority,
         retries=retries,
         auto=tuple(name for name in profile.auto if _AUTO_FIELDS[name] not in stated),
+        refused=(),
     )
 
 
 def describe_change(before: Profile, after: Profile) -> str:
     """Such as `mem 1G -> 2G, priority 0 -> 5`."""
+    return ", ".join(f"{name} {old} -> {new}" for name, old, new in differences(before, after))
+
+
+def differences(before: Profile, after: Profile) -> list[tuple[str, str, str]]:
     pairs: list[tuple[str, object, object]] = []
     for field, (name, show) in _SHOWN.items():
         old, new = getattr(before.request, field), getattr(after.request, field)
         pairs.append((name, show(old) if old else "none", show(new) if new else "none"))
     pairs.append(("priority", before.priority, after.priority))
     pairs.append(("retries", _retries(before), _retries(after)))
-    return ", ".join(f"{name} {old} -> {new}" for name, old, new in pairs if old != new)
+    return [(name, str(old), str(new)) for name, old, new in pairs if old != new]
 
 
 def _retries(profile: Profile) -> int:

@@ -1,11 +1,14 @@
 """Rebuilding the core's state from what was stored."""
 
 from rota.core import allocations
+from rota.core.accounts import Accounts
+from rota.core.front import Front
 from rota.core.job import Job
 from rota.core.machine import Allocation, Machine
 from rota.core.state import State
-from rota.model.config import Config
+from rota.model.config import JOINING, Config
 from rota.model.hooks import HookPoints
+from rota.model.ids import provider_of
 from rota.model.ranges import RangeSet
 from rota.model.records import MachineRecord, Phase, Snapshot, StoredJob
 
@@ -26,14 +29,39 @@ def restore_job(stored: StoredJob) -> Job:
     return job
 
 
+def _restore_machines(state: State, snapshot: Snapshot) -> None:
+    config, records = state.config, {record.name: record for record in snapshot.machines}
+    busy = dict.fromkeys(record.machine for record in snapshot.allocations)
+    several = [name for name in records if name != provider_of(name)]
+    piloted = dict.fromkeys(provider_of(name) for name in several if records[name].pilot)
+    single = [name for name, provider in config.providers.items() if provider.engine != JOINING]
+    for name in dict.fromkeys([*single, *piloted, *busy, *several]):
+        record = records.get(name) or MachineRecord(name=name)
+        provider = config.provider(provider_of(name))
+        # A provider that was removed or changed keeps its old kind until it has finished.
+        kept = name in busy or name in piloted
+        queues = record.description is not None if kept else bool(provider and provider.queues)
+        if name in several:
+            machine = Machine(record, provider)
+            if record.pilot:
+                state.fronts[machine.provider].pilots[name] = machine
+            if record.detected:
+                state.machines[name] = machine
+        elif queues:
+            machine = Front(record, provider if provider and provider.queues else None)
+            state.fronts[name] = machine
+        else:
+            machine = Machine(record, None if provider and provider.queues else provider)
+            state.machines[name] = machine
+        if record.drain:
+            state.draining[machine] = None
+        if record.benched_until:
+            state.benched[machine] = None
+
+
 def restore_state(config: Config, hooks: HookPoints, snapshot: Snapshot) -> State:
-    records = {record.name: record for record in snapshot.machines}
-    names = dict.fromkeys([*config.providers, *(record.machine for record in snapshot.allocations)])
-    machines = [
-        Machine(records.get(name) or MachineRecord(name=name), config.providers.get(name))
-        for name in names
-    ]
-    state = State(config, hooks, machines)
+    state = State(config, hooks, Accounts(config, snapshot.consumers))
+    _restore_machines(state, snapshot)
     state.counters = snapshot.counters
     for stored in snapshot.jobs:
         job = state.jobs[stored.record.id] = restore_job(stored)
@@ -45,7 +73,7 @@ def restore_state(config: Config, hooks: HookPoints, snapshot: Snapshot) -> Stat
             for position in step.phases.get(Phase.DELAYED, ()):
                 state.wake_at(step.tasks[position].due or 0, step, position)
     for record in snapshot.allocations:
-        machine = state.machines[record.machine]
+        machine = state.machines.get(record.machine) or state.fronts[record.machine]
         # Limits may have changed since, so new work never shares a restored shape.
         shape = machine.shape(record.shape, record.shape)
         allocations.register(state, Allocation(record, state.jobs[record.job], machine, shape))

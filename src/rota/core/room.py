@@ -9,6 +9,8 @@ from rota.model.gpus import gpu_type_matches
 from rota.model.job import Request
 
 CPUS, MEM, DISK, GPUS, TIME = "cpus", "mem_mib", "disk_mib", "gpus", "time_s"
+PORT = "port "
+"""A static port is a resource, named like `port 8888`, of which every machine has one."""
 WHOLE_GPU = 1000
 """Shares are counted in thousandths, so that they add up exactly."""
 
@@ -23,7 +25,8 @@ class Shortfall(NamedTuple):
 def demand(request: Request) -> tuple[tuple[str, int], ...]:
     """Everything that a request takes, GPUs apart."""
     sizes = ((CPUS, request.cpus), (MEM, request.mem_mib), (DISK, request.disk_mib))
-    return (*((name, amount) for name, amount in sizes if amount), *request.resources)
+    ports = ((f"{PORT}{number}", 1) for _, number in request.ports if number)
+    return (*((name, amount) for name, amount in sizes if amount), *request.resources, *ports)
 
 
 def gpu_share(request: Request) -> int:
@@ -52,8 +55,15 @@ class Room:
     def emptied(self) -> "Room":
         return Room(self.capacity, self.gpus)
 
+    def copy(self) -> "Room":
+        room = self.emptied()
+        room.used, room.gpu_used = self.used.copy(), self.gpu_used.copy()
+        room.gpu_mem_used = self.gpu_mem_used.copy()
+        return room
+
     def free(self, resource: str) -> int:
-        return self.capacity.get(resource, 0) - self.used.get(resource, 0)
+        total = self.capacity.get(resource)
+        return (resource.startswith(PORT) if total is None else total) - self.used.get(resource, 0)
 
     def fit(self, request: Request, barred: Collection[str] = ()) -> tuple[str, ...] | Shortfall:
         """The GPUs that the request would get, or what is lacking."""

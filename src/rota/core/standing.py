@@ -15,7 +15,7 @@ from rota.model.units import format_duration
 
 
 def note(state: State, step: Step, attempt: AttemptRecord) -> None:
-    if len(state.machines) < 2:
+    if not state.has_choice:
         return  # With nothing to compare it to, a machine is never to blame.
     job, machine = step.job, state.machines.get(attempt.machine)
     if machine is None:
@@ -29,7 +29,7 @@ def note(state: State, step: Step, attempt: AttemptRecord) -> None:
         _set_streak(state, job, machine, 0)
         if machine.record.strikes:
             machine.record.strikes.clear()
-            state.ledger.machines[machine.name] = machine.record
+            state.note_machine(machine)
         troubled = step.tasks.get(attempt.position)
         for name in sorted(
             unwanted_machines(job.record).union(troubled.failed_on if troubled else ())
@@ -56,10 +56,11 @@ def _strike(state: State, machine: Machine, job: Job) -> None:
     if job.id in record.strikes or machine.benched(state.now):
         return
     record.strikes.append(job.id)
-    state.ledger.machines[machine.name] = record
+    state.note_machine(machine)
     # The strikes stay, so after its time on the bench one more sends it back.
     if len(record.strikes) >= BENCHED_AFTER:
         del record.strikes[:-BENCHED_AFTER]
         record.benched_until = state.now + state.config.bench_s
+        state.benched[machine] = None
         time = format_duration(state.config.bench_s)
         state.tell(job, "benched", f"{machine.name} fails what succeeds elsewhere; it rests {time}")

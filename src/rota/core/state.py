@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from heapq import heappush
 
+from rota.core.accounts import Accounts
+from rota.core.front import Front
 from rota.core.job import Batch, Job, Step
 from rota.core.ledger import Ledger
 from rota.core.machine import Allocation, Machine
@@ -15,11 +17,17 @@ from rota.model.records import ENDED, Counters, HistoryRecord, Phase, Profile, T
 
 
 class State:
-    def __init__(self, config: Config, hooks: HookPoints, machines: Iterable[Machine]) -> None:
+    def __init__(self, config: Config, hooks: HookPoints, accounts: Accounts) -> None:
         self.config = config
         self.hooks = hooks
-        self.machines = {machine.name: machine for machine in machines}
-        self.matcher = Matcher(self.machines.values())
+        self.accounts = accounts
+        self.machines: dict[str, Machine] = {}
+        """Those with a runner. A pilot is here from when its runner comes up."""
+        self.fronts: dict[str, Front] = {}
+        self.draining: dict[Machine, None] = {}
+        """Those whose deadline is still to come."""
+        self.benched: dict[Machine, None] = {}
+        self.matcher = Matcher(config, self.machines, self.fronts)
         self.queue = Queue(self.matcher)
         self.jobs: dict[int, Job] = {}
         """Unfinished ones only."""
@@ -34,6 +42,32 @@ class State:
         self.ledger = Ledger()
         self.now = 0.0
         """The time that came with the event being applied."""
+
+    def machine(self, name: str) -> Machine | None:
+        """A machine or a front: whatever an allocation can be on."""
+        return self.machines.get(name) or self.fronts.get(name)
+
+    def everywhere(self) -> list[Machine]:
+        return [*self.machines.values(), *self.fronts.values()]
+
+    @property
+    def has_choice(self) -> bool:
+        return len(self.machines) + len(self.fronts) > 1
+
+    def note_machine(self, machine: Machine) -> None:
+        self.ledger.machines[machine.name] = machine.record
+        self.ledger.gone_machines.discard(machine.name)
+
+    def came_good(self, front: Front) -> None:
+        if front.record.setbacks:
+            front.record.setbacks, front.record.setback = 0, None
+            self.note_machine(front)
+
+    def rematch(self, batches: bool = True) -> None:
+        """What a machine offers has changed. A pilot brings no batch more than its front did."""
+        self.matcher.forget()
+        if batches:
+            self.unsettle(batch for job in self.jobs.values() for batch in job.batches)
 
     def move(self, step: Step, positions: RangeSet, source: Phase, target: Phase) -> None:
         """Change the phase of tasks that are all in `source`."""

@@ -37,7 +37,7 @@ Edits = dict[str, Any]
 
 PATHS = ("dir", "stdin", "stdout", "stderr")
 INTERRUPTIONS = (Outcome.LOST, Outcome.PREEMPTED, Outcome.CHECKPOINTED, Outcome.CANCELLED)
-_REQUESTS = Request.__struct_fields__
+_REQUESTS = tuple(name for name in Request.__struct_fields__ if name != "ports")
 
 
 def on_submit(function: Function, question: SubmitQuestion) -> Answer:
@@ -176,7 +176,7 @@ def _edits(function: Function, work: Work, *others: object) -> Edits:
 
 
 def _plain_request(request: Request) -> dict[str, object]:
-    return asdict(request) | {
+    return {name: getattr(request, name) for name in _REQUESTS} | {
         "gpus": request.gpus if request.gpus % 1 else int(request.gpus),
         "resources": dict(request.resources),
         "providers": list(request.providers),

@@ -53,3 +53,8 @@ def task_id(job: int | None, step: str, index: int) -> str:
 
 def allocation_id(number: int) -> str:
     return f"a{number}"
+
+
+def provider_of(machine: str) -> str:
+    """A provider's one machine has its name. One of many is named like `hpc/p3`."""
+    return machine.partition("/")[0]

@@ -9,9 +9,15 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from rota.model.access import TokenRecord
+from rota.model.allocation_detail import AllocationDetail
+from rota.model.companions import CompanionRecord
 from rota.model.config import Gpu
+from rota.model.description import Cause, Description
 from rota.model.job import Attribute, JobSpec, Request, Retries
+from rota.model.mailbox import MailboxRecord
 from rota.model.ranges import Span
+from rota.model.sharing import ConsumerRecord, ShareSample
 from rota.model.states import JobState, Outcome, TaskState
 
 CHUNK = 4096
@@ -67,6 +73,10 @@ class Profile(Struct, frozen=True, kw_only=True, omit_defaults=True):
     auto: tuple[Literal["mem", "time"], ...] = ()
     avoid: tuple[str, ...] = ()
     """Machines to use only when no other has room."""
+    refused: tuple[tuple[str, str], ...] = ()
+    """Providers that have said that they would never run it, each with its words."""
+    outlasted_s: int = 0
+    """With no stated time: how long it had run when a pilot's end cut it off."""
 
 
 class Amendment(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -166,6 +176,16 @@ class AttemptRecord(Record, kw_only=True):
     message: str | None = None
 
 
+class Reschedule(Record, kw_only=True):
+    """The decision that a task runs again."""
+
+    time: float
+    allocation: int
+    machine: str
+    delay_s: float = 0
+    reason: str
+
+
 class TaskRecord(Record, kw_only=True):
     """Only a task that has had trouble has one."""
 
@@ -186,6 +206,13 @@ class TaskRecord(Record, kw_only=True):
     """Whether to hold it rather than run it again."""
     in_review: AttemptRecord | None = None
     amendment: Amendment | None = None
+    allocation: int | None = None
+    """The last that held it."""
+    reschedules: list[Reschedule] = []
+    """The latest few."""
+    ports: dict[str, int] = {}
+    quick_restarts: int = 0
+    """In a row, under `restart: always`."""
 
 
 class Member(Record, kw_only=True):
@@ -202,6 +229,8 @@ class Member(Record, kw_only=True):
     cancelled: bool = False
     returned: bool = False
     """Whether it has left the allocation unrun."""
+    round: int | None = None
+    """With `replicas`: equal for attempts that race, as the number of the first of them."""
     amendment: Amendment | None = None
 
 
@@ -224,6 +253,29 @@ class AllocationRecord(Record, kw_only=True):
     """Whether before-attempt hooks have yet to answer."""
     recalled: bool = False
     finished: float | None = None
+    native_id: str | None = None
+    """Its name in the engine, or at the peer."""
+    pending: str | None = None
+    """The engine's reason for not starting it."""
+    arrived: float | None = None
+    """When the runner that an engine's job carries came up."""
+    host: str | None = None
+    cause: Cause | None = None
+    """Why it ended, where that was not rota's doing."""
+    message: str | None = None
+    previous: int | None = None
+    reschedules: list[Reschedule] = []
+    eviction: str | None = None
+    """Why its running member is being stopped, to run again at no cost."""
+    evicted_for: tuple[int, int, int] | None = None
+    """The job, step and position of the task that needs its room."""
+    migrating: bool = False
+    preempted: tuple[int, ...] = ()
+    ports: dict[str, int] = {}
+    preferred_ports: dict[str, int] = {}
+    companions: list[CompanionRecord] = []
+    detail: AllocationDetail | None = None
+    """As its engine last showed it."""
 
     def member(self, step: int, position: int) -> Member:
         return next(m for m in self.members if m.step == step and m.position == position)
@@ -241,13 +293,63 @@ class Detected(Record, kw_only=True):
     attributes: dict[str, Attribute] = {}
 
 
+class Drain(Record, kw_only=True):
+    since: float
+    deadline: float
+    allocations: int = 0
+    """How many it held when the drain began."""
+    migrated: int = 0
+
+
+class PilotRecord(Record, kw_only=True):
+    requested: float
+    native_id: str | None = None
+    pending: str | None = None
+    arrived: float | None = None
+    used: bool = False
+    stopping: bool = False
+
+
 class MachineRecord(Record, kw_only=True):
+    """Of a machine, or of the front of a provider that has a queue of its own."""
+
     name: str
     detected: Detected | None = None
     """Kept, so that what a dead runner's journal says can be judged before a new one is up."""
     strikes: list[int] = []
     """Jobs whose tasks failed here and then succeeded elsewhere, since the last success here."""
     benched_until: float | None = None
+    drain: Drain | None = None
+    account: str | None = None
+    """The one owner whose tasks it takes."""
+    ends: float | None = None
+    """When it will stop whatever it runs."""
+    pilot: PilotRecord | None = None
+    description: Description | None = None
+    seen: dict[str, Attribute] = {}
+    """The attributes of a front's first pilot."""
+    setbacks: int = 0
+    """A front's jobs in a row that came to nothing."""
+    setback: str | None = None
+    """What the last of them said."""
+    wait_s: float | None = None
+    """A moving average of how long a front's jobs have waited."""
+
+
+class Difference(Record, kw_only=True):
+    subject: str
+    """The id of a job, step or task."""
+    tasks: int
+    field: str
+    old: str
+    new: str
+
+
+class VersionRecord(Record, kw_only=True):
+    job: int
+    version: int
+    time: float
+    differences: list[Difference]
 
 
 class HistoryRecord(NamedTuple):
@@ -271,6 +373,7 @@ class Counters(NamedTuple):
 
     job: int = 0
     allocation: int = 0
+    pilot: int = 0
 
 
 class StoredJob(NamedTuple):
@@ -289,6 +392,7 @@ class Snapshot(NamedTuple):
     allocations: list[AllocationRecord]
     """With their members' starts and outcomes filled in."""
     machines: list[MachineRecord]
+    consumers: list[ConsumerRecord]
 
 
 class Commit(Struct, kw_only=True):
@@ -304,7 +408,15 @@ class Commit(Struct, kw_only=True):
     allocations: list[AllocationRecord] = []
     unused_allocations: list[int] = []
     machines: list[MachineRecord] = []
+    gone_machines: list[str] = []
     history: list[HistoryRecord] = []
+    versions: list[VersionRecord] = []
+    consumers: list[ConsumerRecord] = []
+    share_samples: list[ShareSample] = []
+    mailboxes: list[MailboxRecord] = []
+    gone_mailboxes: list[str] = []
+    tokens: list[TokenRecord] = []
+    revoked_tokens: list[str] = []
     runners: list[RunnerRecord] = []
     gone_runners: list[str] = []
     hooks_due: list[int] = []

@@ -228,3 +228,11 @@ class ServerView(View, kw_only=True):
     started: float | None = None
     problem: str | None = None
     """Why it cannot store anything just now."""
+    url: str | None = None
+    fingerprint: str | None = None
+    socket: str | None = None
+    shared: bool = False
+    user: str | None = None
+    """Whom it takes the caller for."""
+    admin: bool = False
+    cautions: list[str] = []

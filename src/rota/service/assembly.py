@@ -12,10 +12,12 @@ from rota.model.config import Config
 from rota.model.errors import InputError, UnavailableError
 from rota.model.home import Home
 from rota.service.desk import Desk
+from rota.service.endpoint import Endpoint
 from rota.service.hook_calls import HookCalls
 from rota.service.local import LocalProvider, remove_forgotten_spools
 from rota.service.lock import HomeLock
 from rota.service.service import Service
+from rota.service.tokens import Tokens
 from rota.store.filesystem import on_network
 from rota.store.store import Store
 
@@ -47,6 +49,8 @@ async def running_service(home: Home, config: Config) -> AsyncIterator[Desk]:
     async with AsyncExitStack() as stack:
         store = Store(home.database, on_network(home.dir))
         stack.callback(store.close)
+        endpoint = Endpoint(home, config.access)
+        stack.callback(endpoint.close)
         host = HookHost(config.hooks, config.hook_timeout_s)
         stack.push_async_callback(host.close)
         points = await host.start()
@@ -59,11 +63,12 @@ async def running_service(home: Home, config: Config) -> AsyncIterator[Desk]:
         }
         hooks = HookCalls(host)
         service = Service(config, store, providers, points, hooks, time.time)
+        tokens = Tokens(service, endpoint)
         loop = asyncio.create_task(service.run())
         try:
             await asyncio.sleep(0)
             await service.until(lambda: _described(service), _RUNNERS_WITHIN_S)
-            yield Desk(service, hooks, home.logs)
+            yield Desk(service, hooks, home.logs, tokens)
         finally:
             loop.cancel()
             with suppress(asyncio.CancelledError):

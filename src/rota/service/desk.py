@@ -7,12 +7,16 @@ from rota.service.lookup import Lookup
 from rota.service.reports import Reports
 from rota.service.service import Service
 from rota.service.submissions import Submissions
+from rota.service.tokens import Tokens
 from rota.service.why.answers import Why
 
 
 class Desk:
-    def __init__(self, service: Service, hooks: HookCalls, logs_folder: str) -> None:
+    def __init__(
+        self, service: Service, hooks: HookCalls, logs_folder: str, tokens: Tokens
+    ) -> None:
         self.service = service
+        self.tokens = tokens
         self.lookup = Lookup(service)
         self.logs = Logs(service.store, logs_folder)
         self.reports = Reports(service, self.lookup)

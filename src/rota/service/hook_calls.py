@@ -23,6 +23,7 @@ from rota.model.hooks import (
     SubmitQuestion,
     TaskFacts,
 )
+from rota.model.ids import provider_of
 from rota.model.job import JobSpec, StepSpec
 from rota.model.records import AllocationRecord, AttemptRecord, Commit, HistoryRecord, Member
 from rota.service import launch
@@ -128,10 +129,10 @@ class HookCalls:
         self._service.post([], write)
 
     def _machine_facts(self, record: AllocationRecord) -> MachineFacts:
-        machine = self._service.state.machines.get(record.machine)
+        machine = self._service.state.machine(record.machine)
         return MachineFacts(
             name=record.machine,
-            provider=record.machine,
+            provider=provider_of(record.machine),
             slot=record.slot,
             gpus=list(record.gpus),
             ad=machine.ad.to_old_text() if machine and machine.ad else "",

@@ -7,12 +7,13 @@ from math import inf
 from typing import Any, NamedTuple, Protocol
 
 from rota.core.core import Core
-from rota.core.effects import Assign, Effect, Recall
+from rota.core.effects import Effect, Order, StartPilot, StopPilot
 from rota.core.events import Event, MachineDown, Started
 from rota.core.state import State
 from rota.model.config import Config
 from rota.model.errors import UnavailableError
 from rota.model.hooks import HookPoints
+from rota.model.ids import provider_of
 from rota.model.records import Commit
 from rota.store.store import Store
 
@@ -36,7 +37,7 @@ class Provider(Protocol):
     async def run(self, service: "Service") -> None:
         """Deliver events until cancelled, starting from what the store says was committed."""
 
-    def perform(self, effects: Sequence[Assign | Recall]) -> None:
+    def perform(self, effects: Sequence[Order]) -> None:
         """May drop them while out of touch, and must then ask the core for `orders_for` it."""
 
     async def close(self) -> None:
@@ -173,7 +174,7 @@ class Service:
             self._cancel_alarm()
             self.cycle()
             # Runners have work in hand, so let events gather and share a commit.
-            if any(len(machine.lead) >= _DEEP_LEAD for machine in self.state.machines.values()):
+            if len(self.state.accounts.leads) >= _DEEP_LEAD:
                 await asyncio.sleep(_GATHER_S)
             if (due := self.core.next_wake()) < inf:
                 self._wake_in(due - self.clock())
@@ -203,14 +204,16 @@ class Service:
                 waiter.set_result(None)
 
     def _perform(self, effects: Iterable[Effect]) -> None:
-        orders: dict[str, list[Assign | Recall]] = {}
+        orders: dict[str, list[Order]] = {}
         for effect in effects:
-            if not isinstance(effect, Assign | Recall):
+            if not isinstance(effect, Order):
                 self._listener.perform(effect)
+            elif isinstance(effect, StartPilot | StopPilot):
+                orders.setdefault(provider_of(effect.machine.name), []).append(effect)
             elif effect.allocation.finished is None:
-                orders.setdefault(effect.allocation.machine, []).append(effect)
-        for machine, batch in orders.items():
-            self.providers[machine].perform(batch)
+                orders.setdefault(provider_of(effect.allocation.machine), []).append(effect)
+        for provider, batch in orders.items():
+            self.providers[provider].perform(batch)
 
     async def _recover(self, error: Exception) -> None:
         """The core is ahead of the store. Drop it, and hear again all that was not committed."""

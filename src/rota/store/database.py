@@ -61,3 +61,10 @@ def _check_version(connection: sqlite3.Connection, path: str, newest: int) -> in
             "It has been left as it was. Upgrade rota, or set ROTA_HOME to another folder.",
         )
     return version
+
+
+def open_to_read(path: str) -> sqlite3.Connection:
+    address = f"file:{quote(os.fsencode(path))}?mode=ro"
+    db = sqlite3.connect(address, uri=True, isolation_level=None)
+    db.execute("BEGIN")
+    return db

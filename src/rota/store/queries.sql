@@ -1,5 +1,5 @@
 -- name: set_counters
-UPDATE counters SET job = ?, allocation = ?;
+UPDATE counters SET job = ?, allocation = ?, pilot = ?;
 
 -- name: put_spec
 INSERT OR REPLACE INTO specs VALUES (?, ?);
@@ -34,6 +34,36 @@ DELETE FROM allocations WHERE id = ?;
 -- name: put_machine
 INSERT OR REPLACE INTO machines VALUES (?, ?);
 
+-- name: drop_machine
+DELETE FROM machines WHERE name = ?;
+
+-- name: add_allocation_link
+INSERT OR IGNORE INTO allocation_links VALUES (?, ?, ?);
+
+-- name: put_version
+INSERT OR REPLACE INTO versions VALUES (?, ?, ?);
+
+-- name: put_consumer
+INSERT OR REPLACE INTO consumers VALUES (?, ?);
+
+-- name: add_share_sample
+INSERT OR REPLACE INTO share_samples VALUES (?, ?, ?, ?);
+
+-- name: drop_share_samples_before
+DELETE FROM share_samples WHERE time < ?;
+
+-- name: put_mailbox
+INSERT OR REPLACE INTO mailboxes VALUES (?, ?, ?);
+
+-- name: drop_mailbox
+DELETE FROM mailboxes WHERE name = ?;
+
+-- name: put_token
+INSERT OR REPLACE INTO tokens VALUES (?, ?);
+
+-- name: drop_token
+DELETE FROM tokens WHERE id = ?;
+
 -- name: add_history
 INSERT INTO history VALUES (?, ?, ?, ?, ?, ?);
 
@@ -56,12 +86,14 @@ DELETE FROM steps WHERE job = ?;
 DELETE FROM chunks WHERE job = ?;
 DELETE FROM tasks WHERE job = ?;
 DELETE FROM attempts WHERE job = ?;
+DELETE FROM allocation_links WHERE allocation IN (SELECT id FROM allocations WHERE job = ?);
 DELETE FROM allocations WHERE job = ?;
+DELETE FROM versions WHERE job = ?;
 DELETE FROM history WHERE job = ?;
 DELETE FROM hooks_due WHERE job = ?;
 
 -- name: counters
-SELECT job, allocation FROM counters;
+SELECT job, allocation, pilot FROM counters;
 
 -- name: job
 SELECT data FROM jobs WHERE id = ?;
@@ -136,3 +168,29 @@ SELECT machine, spool, journal_offset FROM runners;
 
 -- name: hooks_due
 SELECT job FROM hooks_due ORDER BY job;
+
+-- name: identity
+SELECT id FROM identity;
+
+-- name: later_allocation
+-- The join leaves out one that was dropped unused.
+SELECT min(later) FROM allocation_links JOIN allocations ON id = later
+WHERE allocation = ? AND kind = ?;
+
+-- name: versions
+SELECT data FROM versions WHERE job = ? ORDER BY version;
+
+-- name: consumers
+SELECT data FROM consumers;
+
+-- name: share_samples
+SELECT time, consumer, deserved, used FROM share_samples WHERE time >= ? ORDER BY time;
+
+-- name: mailboxes
+SELECT data FROM mailboxes WHERE provider = ?;
+
+-- name: providers_with_mailboxes
+SELECT DISTINCT provider FROM mailboxes;
+
+-- name: tokens
+SELECT data FROM tokens;

@@ -5,12 +5,14 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from msgspec import json
 
+from rota.model.access import TokenRecord
 from rota.model.errors import UnavailableError
 from rota.model.job import JobSpec
+from rota.model.mailbox import MailboxRecord
 from rota.model.ranges import RangeSet, Span
 from rota.model.records import (
     AllocationRecord,
@@ -27,13 +29,16 @@ from rota.model.records import (
     StepRecord,
     StoredJob,
     TaskRecord,
+    VersionRecord,
 )
+from rota.model.sharing import ConsumerRecord, ShareSample
 from rota.model.states import JobState
-from rota.store.database import migrations, open_database
+from rota.store.database import migrations, open_database, open_to_read
 
 T = TypeVar("T")
 ALL = -1
 """As a limit."""
+SAMPLES_KEPT_S = 7 * 86400
 _encode = json.Encoder().encode
 
 
@@ -48,9 +53,14 @@ def _queries() -> dict[str, list[str]]:
 
 
 class Store:
-    def __init__(self, path: str, on_network: bool = False) -> None:
+    def __init__(self, path: str, on_network: bool = False, *, reading: bool = False) -> None:
+        """With `reading`, it is another process's view of the database at its first query."""
         self._path = path
-        self._db = open_database(path, on_network, migrations())
+        self._db = open_to_read(path) if reading else open_database(path, on_network, migrations())
+
+    @classmethod
+    def reading(cls, path: str) -> "Store":
+        return cls(path, reading=True)
 
     def close(self) -> None:
         self._db.close()
@@ -79,6 +89,7 @@ class Store:
             [self.whole_job(record) for record in self.unfinished_jobs()],
             [*map(self._with_progress, self._all(AllocationRecord, "unfinished_allocations"))],
             self._all(MachineRecord, "machines"),
+            self._all(ConsumerRecord, "consumers"),
         )
 
     def _with_progress(self, allocation: AllocationRecord) -> AllocationRecord:
@@ -161,6 +172,29 @@ class Store:
     def hooks_due(self) -> list[int]:
         return [job for (job,) in self._rows("hooks_due")]
 
+    def identity(self) -> str:
+        """Random, and the same for as long as the home lasts."""
+        return str(self._rows("identity").fetchone()[0])
+
+    def later_allocation(self, number: int, kind: Literal["next", "preempted_by"]) -> int | None:
+        later: int | None = self._rows("later_allocation", number, kind).fetchone()[0]
+        return later
+
+    def versions(self, job: int) -> list[VersionRecord]:
+        return self._all(VersionRecord, "versions", job)
+
+    def share_samples(self, since: float) -> list[ShareSample]:
+        return [ShareSample(*row) for row in self._rows("share_samples", since)]
+
+    def mailboxes(self, provider: str) -> list[MailboxRecord]:
+        return self._all(MailboxRecord, "mailboxes", provider)
+
+    def providers_with_mailboxes(self) -> list[str]:
+        return [name for (name,) in self._rows("providers_with_mailboxes")]
+
+    def tokens(self) -> list[TokenRecord]:
+        return self._all(TokenRecord, "tokens")
+
     def _rows(self, query: str, *values: object) -> sqlite3.Cursor:
         return self._db.execute(_queries()[query][0], values)
 
@@ -188,9 +222,27 @@ def _writes(c: Commit) -> Iterator[tuple[str, Sequence[Any]]]:
     yield "put_allocation", [(a.id, a.job, a.finished, _encode(a)) for a in c.allocations]
     yield "drop_allocation", [(number,) for number in c.unused_allocations]
     yield "put_machine", [(m.name, _encode(m)) for m in c.machines]
+    yield "drop_machine", [(name,) for name in c.gone_machines]
+    yield "add_allocation_link", [*_links(c.allocations)]
     yield "add_history", c.history
+    yield "put_version", [(v.job, v.version, _encode(v)) for v in c.versions]
+    yield "put_consumer", [(u.name, _encode(u)) for u in c.consumers]
+    yield "add_share_sample", c.share_samples
+    yield "drop_share_samples_before", [(s.time - SAMPLES_KEPT_S,) for s in c.share_samples[:1]]
+    yield "put_mailbox", [(m.name, m.provider, _encode(m)) for m in c.mailboxes]
+    yield "drop_mailbox", [(name,) for name in c.gone_mailboxes]
+    yield "put_token", [(t.id, _encode(t)) for t in c.tokens]
+    yield "drop_token", [(token,) for token in c.revoked_tokens]
     yield "put_runner", c.runners
     yield "drop_runner", [(machine,) for machine in c.gone_runners]
     yield "drop_hook_due", [(job,) for job in c.hooks_done]
     yield "add_hook_due", [(job,) for job in c.hooks_due]
     yield "purge_job", [(job,) for job in c.purged_jobs]
+
+
+def _links(allocations: Iterable[AllocationRecord]) -> Iterator[tuple[int, str, int]]:
+    for allocation in allocations:
+        if allocation.previous is not None:
+            yield allocation.previous, "next", allocation.id
+        for victim in allocation.preempted:
+            yield victim, "preempted_by", allocation.id

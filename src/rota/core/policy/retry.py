@@ -15,6 +15,8 @@ from rota.model.units import format_duration, plural
 MAX_LOSSES = 50
 MAX_RESIZES = 6
 MAX_HOOK_RETRIES = 100
+_SETTLED_S = 60
+_LONGEST_RESTART_DELAY_S = 300
 _NO_RETRIES = Retries()
 _AUTO_FOR = {Outcome.OUT_OF_MEMORY: "mem", Outcome.TIMEOUT: "time"}
 
@@ -26,6 +28,7 @@ class Cost(Enum):
     LOSS = auto()
     CHECKPOINT = auto()
     RESIZE = auto()
+    RESTART = auto()
 
 
 class Again(NamedTuple):
@@ -77,6 +80,19 @@ def decide(
     suspect = retries.elsewhere and attempt.outcome in MAY_BE_THE_MACHINE
     avoid = tuple(sorted({*profile.avoid, attempt.machine})) if suspect else profile.avoid
     return Again(Cost.RETRY, replace(larger, avoid=avoid), note_or_no, delay)
+
+
+def restart(task: TaskRecord, attempt: AttemptRecord, profile: Profile) -> Again:
+    """Under `restart: always`. A service that keeps dying at once comes back ever more slowly."""
+    delay = 0
+    if ended_quickly(attempt):
+        delay = min(2 ** min(task.quick_restarts, 16), _LONGEST_RESTART_DELAY_S)
+    return Again(Cost.RESTART, profile, "it is always restarted", delay)
+
+
+def ended_quickly(attempt: AttemptRecord) -> bool:
+    by_itself = attempt.outcome not in (Outcome.LOST, Outcome.PREEMPTED)
+    return by_itself and (attempt.finished or attempt.started) - attempt.started < _SETTLED_S
 
 
 def delay_s(retries: Retries, earlier_failures: int, ran_s: float) -> float:

@@ -32,7 +32,7 @@ def why_tried(service: Service, logs: Logs, step: Step, position: int) -> Explan
         if member.cancelled:
             grace = format_duration(step.spec.grace_s)
             lines.append(f"It is cancelled: it got SIGTERM, and gets SIGKILL after {grace}.")
-        if problem := service.state.machines[last.machine].problem:
+        if (machine := service.state.machine(last.machine)) and (problem := machine.problem):
             lines.append(f"That may be out of date, because {last.machine} is down: {problem}.")
         return Explanation("running", lines)
     if phase is Phase.IN_REVIEW:
