@@ -7,8 +7,8 @@ from rota.model.command import ATTEMPT_VARIABLES, RUNNER_VARIABLES
 from rota.model.draft import Export, Setting
 
 _ALWAYS = ("HOME", "USER", "LOGNAME")
-# These describe an enclosing job, or the submitter's own shell.
-_STALE = re.compile(r"SLURM_(?!CONF$).*|ROTA_(PORT_.*|CONFIG_KEYS)|PWD|OLDPWD|_", re.DOTALL)
+# These describe an enclosing job, or the submitter's own shell. A token is never stored.
+_STALE = re.compile(r"SLURM_(?!CONF$).*|ROTA_(PORT_.*|CONFIG_KEYS|TOKEN)|PWD|OLDPWD|_", re.DOTALL)
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 

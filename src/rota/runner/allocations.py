@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import socket
 import time
 from collections import Counter, deque
 from functools import partial
 from typing import cast
 
 from . import verdict
+from .companions import Companions, row
 from .events import NEVER
 from .journal import Journal
 from .pool import Handle, Pool
+from .ports import Ports
+from .program import LaunchError
 from .protocol import LEAD_PATIENCE_S, Assign, Ended, Released
 from .slot import RETRY_S
-from .verdict import Result
+from .verdict import Halt, Result
+from .workspace import Means
 
 _NO_VARIABLES: dict[str, str] = {}
 _DEEP_LEAD = 8
@@ -35,6 +40,20 @@ class Allocation:
         self.succeeded: set[int] = set()
         self.recalled = False
         self.patience_ends = NEVER
+        self.wanted_ports = order.get("ports"), order.get("preferred_ports", {})
+        self.ports: Ports | None = None
+        self.companions: Companions | None = None
+        self.row_stop = 0
+        """The member after the last that shares the companions."""
+        self.last_end: Ended | None = None
+        """It waits for the cleanup, so that neither a retry nor a dependent overlaps that."""
+
+    def means(self) -> Means:
+        return Means(
+            self.gpus[: self.members[self.member].get("gpus")],
+            self.ports.numbers if self.ports else {},
+            self.companions.scratch if self.companions else None,
+        )
 
     def next_member(self) -> int | None:
         if not self.recalled:
@@ -59,9 +78,12 @@ class Allocations:
         self._ready: dict[int, Allocation] = {}
         """Held, and between two members."""
         self._starting: dict[int, Allocation] = {}
-        """With a slot, and a `Started` that is not on disk yet."""
+        """With a slot, and a `Started` that is not on disk yet or a setup that has not ended."""
+        self._accompanied: dict[int, Allocation] = {}
         self._fork_problem: str | None = None
         self._closed = False
+        self._unsettled = False
+        """Whether companions have something new to act on."""
 
     @property
     def problem(self) -> str | None:
@@ -99,15 +121,17 @@ class Allocations:
         elif any(lead.pop(number, None) for lead in self._leads.values()):
             self._record_release(number)
 
-    def stop(self, number: int, member: int, outcome: str = "cancelled") -> None:
+    def stop(self, number: int, member: int, halt: Halt) -> None:
         self.recall(number)
         allocation = self.held.get(number)
-        if allocation and allocation.slot and allocation.member == member:
-            if number in self._starting:
-                self._pool.put_back(allocation.slot)
-                self._ended(allocation, verdict.unstarted(outcome))
-            else:
-                self._pool.stop(allocation.slot, outcome)
+        if allocation is None or allocation.member != member:
+            return
+        if allocation.companions and halt.outcome != "cancelled":
+            allocation.companions.hurry(halt)
+        if number in self._starting:
+            self._abandon(allocation, verdict.unstarted(halt.outcome, halt.message))
+        elif allocation.slot:
+            self._pool.stop(allocation.slot, halt)
 
     def close(self) -> None:
         """End everything as lost, and take no more."""
@@ -115,7 +139,7 @@ class Allocations:
             self._closed = True
             self._drop_leads(NEVER)
             for allocation in list(self.held.values()):
-                self.stop(allocation.id, allocation.member, "lost")
+                self.stop(allocation.id, allocation.member, Halt("lost"))
 
     def committed(self, offset: int) -> None:
         while self._released and self._released[0][0] <= offset:
@@ -127,59 +151,116 @@ class Allocations:
         self._fork_problem = None
         if self._journal.problem:
             self._journal.flush()
+        for allocation in list(self._accompanied.values()):
+            due = min(due, self._tend_companions(allocation, now))
         waiting: dict[int, Allocation] = {}
         while self._ready:
             allocation = self._ready.pop(next(iter(self._ready)))
-            if (member := allocation.next_member()) is None:
+            if (member := allocation.next_member()) is None and allocation.companions:
+                allocation.companions.finish()  # It was recalled between two members.
+                self._unsettled = True
+            elif member is None:
                 self._release(allocation)
             elif self.problem or not self._begin(allocation, member):
                 waiting[allocation.id] = allocation
         self._ready = waiting
         self._journal.flush()
         if not self._journal.problem:
-            for allocation in self._starting.values():
-                slot, member = allocation.slot, allocation.member
-                captured = allocation.captured[member]
-                assert slot and captured is not None
-                launch = allocation.members[member]
-                self._pool.run(slot, launch, captured, allocation.gpus[: launch.get("gpus")])
-            self._starting.clear()
+            for allocation in list(self._starting.values()):
+                if allocation.companions is None or allocation.companions.ready:
+                    del self._starting[allocation.id]
+                    slot, member = allocation.slot, allocation.member
+                    captured = allocation.captured[member]
+                    assert slot and captured is not None
+                    self._pool.run(slot, allocation.members[member], captured, allocation.means())
+        if self._unsettled:
+            self._unsettled, due = False, now
         return min(due, now + RETRY_S) if waiting or self._journal.problem else due
+
+    def _tend_companions(self, allocation: Allocation, now: float) -> float:
+        companions, starting = allocation.companions, allocation.id in self._starting
+        assert companions
+        if starting and self._journal.problem:
+            return NEVER
+        if starting and companions.failure:
+            self._abandon(allocation, companions.failure)
+        due = companions.tend(now)
+        if companions.done:
+            if end := allocation.last_end:
+                verdict.remark(cast(Result, end), companions.remark)
+                self._journal.append(end)
+            allocation.companions = allocation.last_end = None
+            self._ready[allocation.id] = self._accompanied.pop(allocation.id)
+        return due
 
     def _hold(self, allocation: Allocation) -> None:
         self.held[allocation.id] = self._ready[allocation.id] = allocation
 
     def _begin(self, allocation: Allocation, member: int) -> bool:
+        launch, captured, refusal = allocation.members[member], allocation.captured[member], None
         try:
-            slot = self._pool.take()
+            if captured is None:
+                raise LaunchError("Its environment never reached the runner.")
+            self._bind(allocation)
+            allocation.slot = self._pool.take(launch)
+            allocation.slot.on_result = partial(self._ended, allocation)
+        except LaunchError as error:
+            refusal = verdict.unstarted("launch_error", str(error))
         except OSError as error:
             self._fork_problem = f"Cannot start a process: {error.strerror}."
             return False
-        allocation.member, allocation.slot = member, slot
+        allocation.member = member
         self._journal.append(
             {"type": "started", "allocation": allocation.id, "member": member, "time": time.time()}
         )
-        if allocation.captured[member] is None:
-            self._pool.put_back(slot)
-            message = "Its environment never reached the runner."
-            self._ended(allocation, verdict.unstarted("launch_error", message))
-        else:
-            slot.on_result = partial(self._ended, allocation)
-            self._starting[allocation.id] = allocation
+        if refusal:
+            self._ended(allocation, refusal)
+            return True
+        self._starting[allocation.id] = allocation
+        if "companions" in launch and allocation.companions is None and captured is not None:
+            allocation.row_stop, common = row(allocation.members, member)
+            allocation.companions = Companions(
+                allocation.id, common, captured, allocation.means(), self._pool, self._journal
+            )
+            self._accompanied[allocation.id], self._unsettled = allocation, True
         return True
+
+    def _bind(self, allocation: Allocation) -> None:
+        wanted, preferred = allocation.wanted_ports
+        if wanted and allocation.ports is None:
+            allocation.ports = Ports(wanted, preferred)
+            host, ports = socket.gethostname(), allocation.ports.numbers
+            self._journal.append(
+                {"type": "bound", "allocation": allocation.id, "host": host, "ports": ports}
+            )
+
+    def _abandon(self, allocation: Allocation, result: Result) -> None:
+        """End a member whose slot has not heard of it."""
+        assert allocation.slot
+        self._pool.put_back(allocation.slot)
+        self._ended(allocation, result)
 
     def _ended(self, allocation: Allocation, result: Result) -> None:
         number, member = allocation.id, allocation.member
         record = {"type": "ended", "allocation": number, "member": member, "time": time.time()}
-        self._journal.append(cast(Ended, {**record, **result}))
+        end = cast(Ended, {**record, **result})
         if result["outcome"] == "succeeded":
             allocation.succeeded.add(member)
         allocation.slot = None
         self._starting.pop(number, None)
+        if companions := allocation.companions:
+            following = allocation.next_member()
+            if following is None or following >= allocation.row_stop or not companions.ready:
+                allocation.last_end, self._unsettled = end, True
+                companions.finish()
+                return
+        self._journal.append(end)
         self._ready[number] = allocation
 
     def _release(self, allocation: Allocation) -> None:
         del self.held[allocation.id]
+        if allocation.ports:
+            allocation.ports.release()
         shape = allocation.shape
         lead = self._leads.get(shape)
         if lead and not self.problem:

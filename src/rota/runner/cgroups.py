@@ -76,12 +76,15 @@ class Delegation:
         self._home = home
 
     @contextmanager
-    def confine(self, name: str, mem_mib: int) -> Iterator[None]:
-        """Put whatever is spawned in this block in a new group. On failure, sampling remains."""
+    def confine(self, name: str, mem_mib: int, slot: int = 0) -> Iterator[None]:
+        """Put what a slot, by default this process, spawns in this block in a new group.
+
+        On failure, sampling remains.
+        """
         group = f"{self.base}/{name}"
         try:
             os.mkdir(group)
-            _write(f"{group}/cgroup.procs", "0")
+            _write(f"{group}/cgroup.procs", str(slot))
             inside = True
         except OSError:
             inside = False
@@ -91,7 +94,7 @@ class Delegation:
             if inside:
                 with suppress(OSError):
                     # The limit comes only once the slot is out, so it is never the one killed.
-                    _write(f"{self._home}/cgroup.procs", "0")
+                    _write(f"{self._home}/cgroup.procs", str(slot))
                     _write(f"{group}/memory.max", str(mem_mib * 2**20))
                     _write(f"{group}/memory.oom.group", "1")
                     _write(f"{group}/memory.swap.max", "0")

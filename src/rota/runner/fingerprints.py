@@ -38,10 +38,14 @@ class Notebook:
         self._files: dict[str, tuple[str, float]] = {}
         """By job's folder: this slot's file, and when it was last written to."""
         self._open: tuple[Fingerprint, dict[str, Any], dict[str, Any]] | None = None
+        self._unmarked: tuple[Fingerprint, dict[str, Any], dict[str, Any]] | None = None
         self._leftovers: Leftovers | None = None
 
-    def begin(self, task: Fingerprint) -> None:
-        """Mark the outputs as unfinished, and stamp what they are about to be made from."""
+    def begin(self, task: Fingerprint, racing: bool = False) -> None:
+        """Stamp what the outputs are about to be made from, and mark them as unfinished.
+
+        One of several copies leaves no trace unless it wins, and then calls `mark`.
+        """
         stamper, outputs = Stamper(task["folder"]), frozenset(task["outputs"])
         attempt = {"v": VERSION, "attempt": os.urandom(8).hex(), "keys": task["keys"]}
         began = time.time_ns()
@@ -52,15 +56,24 @@ class Notebook:
             "inputs": stamper.take(task["inputs"], outputs),
             "scripts": {name: stamp for name, stamp in scripts.items() if stamp},
         }
+        self._unmarked = task, attempt, origins
+        if not racing:
+            self.mark(began)
+
+    def mark(self, now_ns: int | None = None) -> None:
+        if self._unmarked is None:
+            return
+        (task, attempt, origins), self._unmarked = self._unmarked, None
         try:
-            self._write(task["folder"], {**attempt, "event": "started", "time": began})
+            note = {**attempt, "event": "started", "time": now_ns or time.time_ns()}
+            self._write(task["folder"], note)
         except OSError as error:
             if error.errno in _READ_ONLY:
                 return  # A client sees that too, and then takes no output on trust.
             where = os.path.join(task["folder"], FOLDER)
             raise LaunchError(f"Cannot write to {where}: {error.strerror}.") from None
         self._open = task, attempt, origins
-        if outputs:
+        if task["outputs"]:
             self._leftovers = Leftovers(task["folder"], FOLDER, task["outputs"])
             self._leftovers.begin()
 
@@ -74,7 +87,7 @@ class Notebook:
         return None
 
     def end(self, succeeded: bool, checkpointed: bool = False) -> None:
-        leftovers, self._leftovers = self._leftovers, None
+        leftovers, self._leftovers, self._unmarked = self._leftovers, None, None
         if leftovers and (succeeded or checkpointed):
             leftovers.clear()
         if self._open is None:

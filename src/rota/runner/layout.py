@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from typing import NamedTuple
 
+from .protocol import VERSION
+
 SOCKET = "runner.sock"
 LOCK = "lock"
 IDENTITY = "identity.json"
@@ -37,7 +39,7 @@ class Identity(NamedTuple):
 
     def save(self, spool: str) -> None:
         with open(f"{spool}/{IDENTITY}", "w", encoding="ascii") as file:
-            json.dump(self._asdict(), file)
+            json.dump({**self._asdict(), "version": VERSION}, file)
 
     def prefix(self, slot: int | None = None) -> str:
         """How the names of this runner's, or one slot's, scratch folders and cgroups begin."""

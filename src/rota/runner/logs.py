@@ -12,23 +12,26 @@ import re
 import time
 from contextlib import suppress
 
-_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+from .protocol import Launch
+
+STREAMS = {"stdout": ".out", "stderr": ".err"}
+_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 _FLOOR_BYTES = 128 * 2**20
 """Or a quarter of a disk that is small."""
 _BRIEF_BYTES = 2**16
 """So much of a log is kept down to half of the floor, since it may say why its task failed."""
 _FLOOD_BYTES = 2**20
 _PATIENCE_S = 0.5
-_NO_ROOM = b"\n[rota: output was cut here, since its disk is nearly full]\n"
-_MARK = re.compile(rb"(?:\n\[rota: output past \d+ MiB was cut]\n|%s)\Z" % re.escape(_NO_ROOM))
+NO_ROOM = b"\n[rota: output was cut here, since its disk is nearly full]\n"
+_MARK = re.compile(rb"(?:\n\[rota: output past \d+ MiB was cut]\n|%s)\Z" % re.escape(NO_ROOM))
 
 
 def ends_in_a_cut(path: str) -> bool:
     """Whether a finished log ends with either mark."""
     try:
         with open(path, "rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - len(_NO_ROOM)))
-            return bool(_MARK.search(file.read(len(_NO_ROOM))))
+            file.seek(max(0, os.fstat(file.fileno()).st_size - len(NO_ROOM)))
+            return bool(_MARK.search(file.read(len(NO_ROOM))))
     except FileNotFoundError:
         return False
 
@@ -39,6 +42,28 @@ class Shelf:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self._short_since: float | None = None
+
+    def begin(self, launch: Launch) -> None:
+        """Comes before an attempt's logs are opened, as `end` comes after they are closed."""
+
+    def end(self) -> None:
+        pass
+
+    def open(self, name: str, append: bool) -> int:
+        path, flags = f"{self.folder}/{name}", _FLAGS if append else _FLAGS | os.O_TRUNC
+        try:
+            fd = os.open(path, flags, 0o600)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+            return os.open(path, flags, 0o600)
+        if append and os.fstat(fd).st_nlink > 1:  # See `leave_mark`.
+            os.close(fd)
+            os.unlink(path)
+            return os.open(path, flags, 0o600)
+        return fd
+
+    def discard(self, name: str) -> None:
+        os.unlink(f"{self.folder}/{name}")
 
     def measure(self, fd: int) -> tuple[int, int]:
         """The free bytes, and the floor. Both are 0 if the disk does not say."""
@@ -56,12 +81,12 @@ class Shelf:
         """A passing shortage is another task's flood, which its own slot is about to cut."""
         return self._short_since is not None and time.monotonic() - self._short_since > _PATIENCE_S
 
-    def leave_mark(self, path: str) -> None:
+    def leave_mark(self, name: str) -> None:
         """Logs that are nothing but the mark are links to one file, and so take no room."""
-        shared = f"{self.folder}/cut"
+        path, shared = f"{self.folder}/{name}", f"{self.folder}/cut"
         with suppress(FileExistsError):
             os.link(path, shared)
-        if os.stat(shared).st_size == len(_NO_ROOM):
+        if os.stat(shared).st_size == len(NO_ROOM):
             os.unlink(path)
             try:
                 os.link(shared, path)
@@ -72,24 +97,19 @@ class Shelf:
 
 
 class Log:
-    def __init__(self, shelf: Shelf, name: str, limit_mib: int | None) -> None:
-        self._path = path = f"{shelf.folder}/{name}"
-        try:
-            self.fd = os.open(path, _FLAGS, 0o600)
-        except FileNotFoundError:
-            os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-            self.fd = os.open(path, _FLAGS, 0o600)
+    def __init__(self, shelf: Shelf, name: str, limit_mib: int | None, append: bool) -> None:
+        self.fd = shelf.open(name, append)
+        self._name = name
         self._shelf = shelf
         self._limit = None if limit_mib is None else limit_mib * 2**20
         self._mark = f"\n[rota: output past {limit_mib} MiB was cut]\n".encode()
         self.was_cut = False
-        self._size = 0
-        self._safe = 0
+        self._size = self._safe = os.fstat(self.fd).st_size if append else 0
         """How much was written while there was ample room. That is never cut for want of it."""
 
     @property
     def lacked_room(self) -> bool:
-        return self._mark == _NO_ROOM
+        return self._mark == NO_ROOM
 
     def has_room(self) -> bool:
         free, floor = self._shelf.measure(self.fd)
@@ -98,7 +118,9 @@ class Log:
     def require_room(self) -> None:
         """An empty file can often be made on a full disk, but the task could not write to it."""
         if not self.has_room():
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self._path)
+            raise OSError(
+                errno.ENOSPC, os.strerror(errno.ENOSPC), f"{self._shelf.folder}/{self._name}"
+            )
 
     def trim(self) -> bool:
         """Cut what is out of bounds. Tells whether it grows fast enough to need a look soon."""
@@ -119,12 +141,12 @@ class Log:
             while self._size > self._safe and not self._keep_floor():
                 time.sleep(_PATIENCE_S / 25)
             if self.lacked_room and not self._limit:
-                self._shelf.leave_mark(self._path)
+                self._shelf.leave_mark(self._name)
 
     def close(self) -> None:
         try:
             if not self._size:
-                os.unlink(self._path)
+                self._shelf.discard(self._name)
         except OSError:
             pass
         with suppress(OSError):
@@ -145,7 +167,7 @@ class Log:
             return True
         if not (at_once or self._shelf.stays_short):
             return False
-        self._limit, self._mark = keep, _NO_ROOM
+        self._limit, self._mark = keep, NO_ROOM
         self._cut()
         return True
 

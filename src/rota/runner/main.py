@@ -8,7 +8,7 @@ import socket
 import time
 from contextlib import suppress
 
-from . import cgroups, inheritance, layout, machine
+from . import accounts, cgroups, inheritance, layout, machine
 from .allocations import Allocations
 from .events import NEVER, Events
 from .gpus import Gpus
@@ -17,7 +17,8 @@ from .layout import Identity
 from .link import Link
 from .pool import Pool
 from .protocol import VERSION, Facts, Order
-from .slot import Site, account_variables
+from .slot import Site
+from .verdict import Halt
 
 FIRST_SERVER_S = 30
 NEXT_SERVER_S = 3
@@ -85,7 +86,9 @@ class Runner:
         elif order["type"] == "recall":
             self._allocations.recall(order["allocation"])
         elif order["type"] == "stop":
-            self._allocations.stop(order["allocation"], order["member"])
+            outcome = order.get("outcome", "cancelled")
+            halt = Halt(outcome, order.get("message"), order.get("within_s"))
+            self._allocations.stop(order["allocation"], order["member"], halt)
         elif order["type"] == "environment":
             if order["variables"] is None:
                 self._environments.pop(order["id"], None)
@@ -100,9 +103,12 @@ class Runner:
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
-            while (child := os.waitpid(-1, os.WNOHANG))[0]:
-                self._pool.reaped(*child)
-                self._gpus.reaped(*child)
+            while (child := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
+                if os.WIFSTOPPED(child[1]):
+                    self._pool.frozen(child[0])
+                else:
+                    self._pool.reaped(*child)
+                    self._gpus.reaped(*child)
 
     def _exit_time(self, now: float) -> float:
         # Records that are only in memory would be lost with the runner.
@@ -151,7 +157,7 @@ def main(spool: str, listener_fd: str) -> None:
     if cgroup := cgroups.claim():
         with suppress(OSError), open(f"{spool}/{layout.CGROUP}", "wb") as file:
             file.write(os.fsencode(cgroup.base))
-    site = Site(spool, identity, cgroup, account_variables())
+    site = Site(spool, identity, cgroup, accounts.variables())
     runner = Runner(site, socket.socket(fileno=int(listener_fd)))
     runner.run()
     os._exit(0)  # The socket and the lock close together.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import gc
 import os
 import signal
@@ -9,19 +10,26 @@ import socket
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, NoReturn
 
-from . import cgroups, procs, scratch, verdict
+from . import accounts, cgroups, procs, scratch, verdict
+from .accounts import Account
 from .channel import Channel, line
 from .events import NEVER, Events
+from .lending import Lender
+from .logs import Shelf
 from .orphans import Roster
+from .program import LaunchError
 from .protocol import Launch
-from .slot import Site, Slot
-from .verdict import Result
+from .slot import RETRY_S, Site, Slot
+from .verdict import Halt, Result
+from .workspace import Means
 
 IDLE_S = 10
 _SWEEP_GAP_S = 0.02
+# A user can freeze their own slot, or start what it may not kill. Past this, root steps in.
+_OVERDUE_S = 5
 
 
 class Handle:
@@ -29,6 +37,13 @@ class Handle:
 
     def __init__(self, pid: int, channel: Channel) -> None:
         self.pid = pid
+        self.account: str | None = None
+        """The `account` of the launches that it serves."""
+        self.lender: Lender | None = None
+        """If it runs as another account than the runner."""
+        self.grace_s = 0.0
+        self.confinement = ExitStack()
+        self.cgroup: str | None = None
         self.channel = channel
         self.captured: dict[str, str] | None = None
         self.on_result: Callable[[Result], None] | None = None
@@ -44,10 +59,28 @@ class Pool:
         self._site = site
         self._idle: list[Handle] = []
         self._dead: list[tuple[Handle, int]] = []
+        self._logless: dict[Handle, Callable[[], None]] = {}
+        """Those whose launch waits for room for its logs, each with how to try again."""
+        self._stopping: dict[Handle, tuple[float, Halt]] = {}
+        """Other accounts' slots that were told to stop, each with when it must have."""
 
-    def take(self) -> Handle:
-        """A free slot. Raises OSError if the system will not give another process."""
-        return self._idle.pop() if self._idle else self._fork()
+    def take(self, launch: Launch) -> Handle:
+        """A free slot for it.
+
+        Raises OSError if the system will not give another process, and LaunchError if the launch
+        cannot have its account.
+        """
+        name, guest = launch.get("account"), "guest" in launch or "sandbox" in launch
+        account = accounts.wanted_by(launch) if guest else None
+        for slot in reversed(self._idle):
+            if slot.account == name:
+                self._idle.remove(slot)
+                return slot
+        account = account or accounts.wanted_by(launch)
+        slot = self._start_as(account) if account else self._fork()
+        slot.account, self.slots[slot.pid] = name, slot
+        self._events.watch(slot.channel.fd, lambda: self._receive(slot))
+        return slot
 
     def put_back(self, slot: Handle) -> None:
         slot.on_result = None
@@ -55,14 +88,50 @@ class Pool:
             slot.idle_since = time.monotonic()
             self._idle.append(slot)
 
-    def run(self, slot: Handle, launch: Launch, captured: dict[str, str], gpus: list[str]) -> None:
-        order: dict[str, Any] = {"launch": launch, "gpus": gpus}
+    def run(self, slot: Handle, launch: Launch, captured: dict[str, str], means: Means) -> None:
+        order: dict[str, Any] = {"launch": launch, "means": means}
+        if slot.lender and not slot.channel.ended:
+            try:
+                slot.lender.lend(launch, means.append)
+            except OSError as error:
+                self._lack_logs(slot, error, lambda: self.run(slot, launch, captured, means))
+                return
+            slot.grace_s = launch["grace_s"]
+            if (cgroup := self._site.cgroup) and "mem_mib" in launch:
+                name = self._site.identity.prefix(slot.pid) + os.urandom(4).hex()
+                order["cgroup"] = slot.cgroup = name
+                slot.confinement.enter_context(cgroup.confine(name, launch["mem_mib"], slot.pid))
         if captured is not slot.captured:
             order["captured"] = slot.captured = captured
         self._events.send(slot.channel, line(order))
 
-    def stop(self, slot: Handle, outcome: str) -> None:
-        self._events.send(slot.channel, line({"stop": outcome}))
+    def stop(self, slot: Handle, halt: Halt) -> None:
+        if slot in self._logless:
+            self._logless[slot] = lambda: self._report(slot, verdict.unstarted(*halt[:2]))
+            return
+        self._events.send(slot.channel, line({"stop": halt}))
+        if slot.lender:
+            self._stopping.setdefault(slot, (time.monotonic() + slot.grace_s + _OVERDUE_S, halt))
+
+    def name_scratch(self) -> str:
+        """For a folder that outlasts any one slot."""
+        return f"{self._site.identity.prefix()}shared-{os.urandom(4).hex()}"
+
+    def remove(self, launch: Launch, name: str, on_result: Callable[[Result], None]) -> None:
+        """Have such a folder removed, by the launch's account."""
+        try:
+            slot = self.take(launch)
+        except (OSError, LaunchError):
+            scratch.sweep(self._site.identity.temp, name)
+            on_result({})
+            return
+        slot.on_result = on_result
+        self._events.send(slot.channel, line({"remove": name}))
+
+    def frozen(self, pid: int) -> None:
+        """A child of the runner has been stopped. No user may suspend their task's limits so."""
+        if pid in self.slots and self.slots[pid].lender:
+            procs.send([pid], signal.SIGCONT)
 
     def reaped(self, pid: int, status: int) -> None:
         """A child of the runner has ended. If it was a slot, its orphans are now the runner's."""
@@ -70,6 +139,7 @@ class Pool:
             self._receive(slot)
             self._hang_up(slot)
             self.problems.pop(pid, None)
+            self._logless.pop(slot, None)
             if slot.on_result:
                 self._dead.append((slot, os.waitstatus_to_exitcode(status)))
             else:
@@ -79,6 +149,7 @@ class Pool:
         """Do what is due, and give the time when more is. `helper` is a child that is no slot."""
         while self._idle and now >= self._idle[0].idle_since + IDLE_S:
             self._hang_up(self._idle[0])
+        due = self._tend_accounts(now) if self._logless or self._stopping else NEVER
         if self._dead:
             if orphans := procs.descendants(spare={*self.slots, helper or 0}):
                 procs.send(orphans, signal.SIGKILL)
@@ -86,12 +157,34 @@ class Pool:
             while self._dead:
                 self._bury(*self._dead.pop())
             return now
-        return self._idle[0].idle_since + IDLE_S if self._idle else NEVER
+        return min(due, self._idle[0].idle_since + IDLE_S) if self._idle else due
+
+    def _tend_accounts(self, now: float) -> float:
+        retries, self._logless = self._logless, {}
+        for slot, retry in retries.items():
+            self.problems.pop(slot.pid, None)
+            retry()
+        due = now + RETRY_S if self._logless else NEVER
+        for slot, (deadline, _) in self._stopping.items():
+            if deadline > now:
+                due = min(due, deadline)
+            elif slot.pid in self.slots:
+                procs.send([slot.pid], signal.SIGKILL)
+        return due
+
+    def _lack_logs(self, slot: Handle, error: OSError, retry: Callable[[], None]) -> None:
+        problem = f"Cannot write to {self._site.identity.logs}: {error.strerror}."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            self.problems[slot.pid], self._logless[slot] = problem, retry
+        else:
+            failure = verdict.unstarted("launch_error", problem)
+            self._logless[slot] = lambda: self._report(slot, failure)
 
     def _bury(self, slot: Handle, status: int) -> None:
         self._forget(slot)
         how = f"was killed by signal {-status}" if status < 0 else "ended unexpectedly"
-        self._report(slot, verdict.unstarted("lost", f"The process that watched it {how}."))
+        lost = Halt("lost", f"The process that watched it {how}.")
+        self._report(slot, verdict.unstarted(*self._stopping.get(slot, (0, lost))[1][:2]))
 
     def _forget(self, slot: Handle, tidy: bool = False) -> None:
         if not tidy:
@@ -99,11 +192,20 @@ class Pool:
             scratch.sweep(identity.temp, identity.prefix(slot.pid))
             if self._site.cgroup:
                 cgroups.sweep(self._site.cgroup.base, identity.prefix(slot.pid))
+        if slot.lender:
+            slot.lender.socket.close()
         with suppress(OSError):
             os.unlink(Roster.path(self._site.spool, slot.pid))
 
     def _report(self, slot: Handle, result: Result) -> None:
         on_result = slot.on_result
+        if slot.lender:
+            slot.lender.take_back()
+            slot.confinement.close()
+            if slot.cgroup and self._site.cgroup:
+                self._site.cgroup.remove(slot.cgroup)
+            slot.cgroup = None
+            self._stopping.pop(slot, None)
         self.put_back(slot)
         if on_result:
             on_result(result)
@@ -119,6 +221,8 @@ class Pool:
                 if message["last"]:
                     self._hang_up(slot)
                 self._report(slot, message["result"])
+            elif "spawned" in message:
+                slot.confinement.close()
             elif message["problem"]:
                 self.problems[slot.pid] = message["problem"]
             else:
@@ -135,6 +239,21 @@ class Pool:
             slot.channel.socket.close()
         slot.channel.ended = True
 
+    def _start_as(self, account: Account) -> Handle:
+        site = self._site
+        with ExitStack() as ours, ExitStack() as theirs:
+            pairs = []
+            for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
+                near, far = socket.socketpair(type=kind)
+                pairs.append((ours.enter_context(near), theirs.enter_context(far).fileno()))
+            (orders, their_orders), (logs, their_logs) = pairs
+            cgroup = site.cgroup.base if site.cgroup else ""
+            pid = accounts.start_slot(account, site.spool, cgroup, their_orders, their_logs)
+            ours.pop_all()
+        slot = Handle(pid, Channel(orders))
+        slot.lender = Lender(logs, site.identity.logs, account)
+        return slot
+
     def _fork(self) -> Handle:
         """A fork starts in a millisecond, and runs the same code even after an upgrade."""
         ours, theirs = socket.socketpair()
@@ -149,9 +268,7 @@ class Pool:
                 raise
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        slot = self.slots[pid] = Handle(pid, Channel(ours))
-        self._events.watch(slot.channel.fd, lambda: self._receive(slot))
-        return slot
+        return Handle(pid, Channel(ours))
 
     def _become_slot(self, sock: socket.socket) -> NoReturn:
         status = 1
@@ -163,7 +280,8 @@ class Pool:
                     with suppress(OSError):
                         os.close(fd)
             os.setsid()
-            Slot(sock, self._site).serve()
+            site = self._site
+            Slot(sock, site, Roster(site.spool), Shelf(site.identity.logs)).serve()
             status = 0
         except Exception:
             traceback.print_exc()

@@ -6,7 +6,9 @@ import errno
 import os
 import signal
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
@@ -40,22 +42,31 @@ def not_found(name: str) -> str:
     return f'Command not found: "{name}" is not on the task\'s PATH.{mend}'
 
 
-def spawn(file: str, argv: Sequence[str], env: Mapping[str, str], fds: Sequence[int]) -> int:
-    """Start a program as the leader of a new process group, with these as its descriptors."""
+def spawn(
+    file: str, argv: Sequence[str], env: Mapping[str, str], fds: Sequence[int], terminal: str = ""
+) -> int:
+    """Start a program as the leader of a new process group, with these as its descriptors.
+
+    With the path of a terminal, it leads a session there, and that replaces the first three.
+    """
+    actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in enumerate(fds)]
+    if terminal:
+        actions[:3] = [(os.POSIX_SPAWN_OPEN, to, terminal, os.O_RDWR, 0) for to in range(3)]
+    leading: dict[str, Any] = {"setsid": True} if terminal else {"setpgroup": 0}
     try:
         return os.posix_spawn(
             file,
             argv,  # type: ignore[arg-type]
             env,
-            file_actions=[(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in enumerate(fds)],
-            setpgroup=0,
+            file_actions=actions,
             setsigdef=_IGNORED_BY_PYTHON,
+            **leading,
         )
     except OSError as error:
         head = _head(file)
         is_script = b"\0" not in head and not head.startswith(b"\xef\xbb\xbf#!")
         if error.errno == errno.ENOEXEC and is_script:
-            return spawn("/bin/sh", ["sh", "--", file, *argv[1:]], env, fds)
+            return spawn("/bin/sh", ["sh", "--", file, *argv[1:]], env, fds, terminal)
         raise LaunchError(flaw(file) or _refusal(file, error)) from None
 
 

@@ -7,7 +7,7 @@ Every order is safe to repeat, and a reader ignores keys and types that it does 
 
 from __future__ import annotations
 
-from typing import Literal, TypedDict, Union
+from typing import Any, Literal, TypedDict, Union
 
 VERSION = 2
 SINCE_2 = frozenset({"account", "sandbox", "companions", "terminal", "apart", "ports"})
@@ -144,6 +144,8 @@ class Launch(_LaunchBase, total=False):
     companions: Companions
     terminal: Terminal
     apart: Apart
+    stage: dict[str, Any]
+    """See `staging.py`."""
 
 
 class Hello(TypedDict):
@@ -205,9 +207,11 @@ class _StopBase(TypedDict):
 class Stop(_StopBase, total=False):
     """A `Recall` that also ends this member if it is running: TERM, its grace, then KILL."""
 
-    outcome: Literal["cancelled", "preempted"]
+    outcome: Literal["cancelled", "preempted", "lost"]
     """By default `cancelled`. If `preempted`, its checkpoint signal takes the place of TERM."""
     message: str
+    within_s: float
+    """All is killed by then, companions too, whatever the grace and any earlier `Stop` allow."""
 
 
 class Committed(TypedDict):
@@ -257,6 +261,7 @@ class Ended(_EndedBase, total=False):
     max_mem_mib: float
     cpu_s: float
     message: str
+    staged: list[Any]
 
 
 class Recalled(TypedDict):

@@ -7,11 +7,15 @@ import shutil
 import stat
 from contextlib import suppress
 
+COMMON_TEMP = "/tmp"
+"""For an account that cannot write to the runner's own folder for temporary files."""
+_NO_GROUP = 65534
+
 
 def temp_dir() -> str:
     named = os.environ.get("TMPDIR", "")
     usable = os.path.isdir(named) and os.access(named, os.W_OK | os.X_OK)
-    return os.path.abspath(named) if usable else "/tmp"
+    return os.path.abspath(named) if usable else COMMON_TEMP
 
 
 class Spare:
@@ -44,6 +48,16 @@ class Spare:
             self.path = None
 
 
+def share(path: str) -> None:
+    """Make the folder that several slots of an account use, unless one of them has."""
+    try:
+        os.mkdir(path, 0o700)
+    except FileExistsError:
+        found = os.lstat(path)
+        if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid():
+            raise
+
+
 def remove(path: str) -> None:
     """Remove a file or a tree, read-only parts included. Links are never followed."""
     try:
@@ -63,11 +77,33 @@ def remove(path: str) -> None:
 
 def sweep(temp: str, prefix: str) -> None:
     """Remove what a dead slot or runner left."""
-    with suppress(OSError):
-        for name in os.listdir(temp):
-            with suppress(OSError):
-                if name.startswith(prefix) and os.lstat(f"{temp}/{name}").st_uid == os.geteuid():
-                    remove(f"{temp}/{name}")
+    own = os.geteuid()
+    for folder in {temp, COMMON_TEMP} if own == 0 else {temp}:
+        with suppress(OSError):
+            for path in [f"{folder}/{x}" for x in os.listdir(folder) if x.startswith(prefix)]:
+                with suppress(OSError):
+                    if (owner := os.lstat(path).st_uid) == own:
+                        remove(path)
+                    elif own == 0:
+                        _remove_as(owner, path)
+
+
+def _remove_as(owner: int, path: str) -> None:
+    """Root must not walk a tree that a user can change under it."""
+    import subprocess
+
+    subprocess.run(
+        ["/bin/sh", "-c", '[ -L "$1" ] || chmod -R u+rwX -- "$1"; rm -rf -- "$1"', "rota", path],
+        user=owner,
+        group=_NO_GROUP,
+        extra_groups=[],
+        env={"PATH": "/usr/bin:/bin"},
+        cwd="/",
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        check=False,
+    )
 
 
 def _unlock(path: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import json
 import os
 import shutil
 import socket
@@ -97,6 +98,12 @@ class Spool:
     def read(self, offset: int) -> tuple[list[Record], int]:
         """A dead runner's records from a committed offset, and the byte after the last."""
         return journal.read(f"{self.dir}/{layout.JOURNAL}", offset)
+
+    def version(self) -> int:
+        """Of the messages that its runner knows. One may be left over from an earlier release."""
+        with suppress(ValueError):
+            return int(json.loads(procs.read(f"{self.dir}/{layout.IDENTITY}")).get("version", 1))
+        return 1
 
     def rebooted(self) -> bool:
         """Whether the machine has restarted since, so that the journal's tail may be missing."""

@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import os
 import signal
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+from . import sandbox
 from .protocol import Launch
 from .watch import Watch
 
 Result = dict[str, Any]
 """The keys of an `Ended` that a slot knows."""
 
+
+class Halt(NamedTuple):
+    """Why an attempt is to be ended, and how soon if not after its grace."""
+
+    outcome: str
+    message: str | None = None
+    within_s: float | None = None
+
+
 _STOPPED = {
+    "preempted": "It was stopped to make room.",
     "cancelled": "It was stopped on request.",
     "lost": "Its runner was told to shut down.",
 }
@@ -24,6 +36,21 @@ _SHELL_CODES = {
 
 def unstarted(outcome: str, message: str | None = None) -> Result:
     return {"outcome": outcome, "message": message or _STOPPED[outcome]}
+
+
+def remark(result: Result, sentence: str | None) -> Result:
+    if sentence:
+        result["message"] = f"{result.get('message', '')} {sentence}".lstrip()
+    return result
+
+
+def saved(launch: Launch, result: Result) -> bool:
+    """Whether what it left is a checkpoint to carry on from."""
+    return (
+        result["outcome"] in ("checkpointed", "preempted")
+        and "checkpoint" in launch
+        and result.get("exit_code") == launch["checkpoint"]["exit_code"]
+    )
 
 
 def judge(launch: Launch, watch: Watch, launch_failure: str | None) -> Result:
@@ -38,12 +65,14 @@ def judge(launch: Launch, watch: Watch, launch_failure: str | None) -> Result:
         result["max_mem_mib"] = round(usage.peak_kib / 1024, 1)
     if message:
         result["message"] = message
+    if outcome == "preempted" and saved(launch, result):
+        remark(result, "It saved its state.")
     return result
 
 
 def _explain(launch: Launch, watch: Watch, status: int) -> tuple[str, str | None]:
     if watch.cause in _STOPPED:
-        return watch.cause, _STOPPED[watch.cause]
+        return watch.cause, watch.message or _STOPPED[watch.cause]
     if watch.cause == "out_of_memory":
         used, limit = _size(watch.usage.peak_kib / 1024), _size(launch["mem_mib"])
         if watch.usage.peak_kib > launch["mem_mib"] * 1024 and used != limit:
@@ -61,7 +90,8 @@ def _explain(launch: Launch, watch: Watch, status: int) -> tuple[str, str | None
         return "signal", f"It was killed by {_signal_name(-status)}{hint}."
     if status:
         return "exit", _exit_message(status)
-    if missing := [path for path in launch.get("outputs", ()) if not os.path.exists(path)]:
+    exists = partial(sandbox.holds, launch) if "sandbox" in launch else os.path.exists
+    if missing := [path for path in launch.get("outputs", ()) if not exists(path)]:
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
         return "missing_output", f'It exited with code 0 without writing "{missing[0]}"{more}.'
     return "succeeded", None

@@ -43,6 +43,8 @@ class Watch:
         """The command's exit code, or minus its signal."""
         self.cause: str | None = None
         """The outcome for which we ended the command, if we did."""
+        self.message: str | None = None
+        """The reason that came with the cause."""
         self.unwarned = False
         """The checkpoint signal is due, and no process has listened for it yet."""
         self.usage = Usage(launch.get("mem_mib"))
@@ -50,6 +52,9 @@ class Watch:
         self._logs = logs
         self._roster = roster
         self._grace_s = launch["grace_s"]
+        # An interactive shell ignores TERM.
+        self._polite = [signal.SIGHUP] * ("terminal" in launch) + [signal.SIGTERM, signal.SIGCONT]
+        self._asked = self._termed = False
         self._began = now = time.monotonic()
         self._sample_at = self._trim_at = now + _SHORTEST_GAP_S
         self._term_at = now + launch.get("time_s", NEVER)
@@ -78,7 +83,7 @@ class Watch:
             if pid == self._leader and self.status is None:
                 self.status = os.waitstatus_to_exitcode(status)
                 self._warn_at = NEVER
-                if self._kill_at == NEVER:
+                if not self._termed:
                     self._term_at = time.monotonic() + _LINGER_S
 
     def tend(self) -> float:
@@ -88,7 +93,7 @@ class Watch:
             pids = procs.descendants()
             self._roster.note(pids)
             if self.usage.sample(pids):
-                self.end("out_of_memory", at_once=True)
+                self.end("out_of_memory", within_s=0)
             gap = min(max((now - self._began) / 10, _SHORTEST_GAP_S), _LONGEST_GAP_S)
             done = time.monotonic()
             self._sample_at = done + max(gap, min((done - now) * 20, 5 * _LONGEST_GAP_S))
@@ -109,16 +114,24 @@ class Watch:
             min(self._sample_at, self._trim_at, self._warn_at, self._term_at, self._kill_at) - now
         )
 
-    def end(self, cause: str, at_once: bool = False) -> None:
-        """TERM, grace, KILL. The first cause stands, and none if the command has already ended."""
+    def end(self, cause: str, message: str | None = None, within_s: float | None = None) -> None:
+        """TERM, grace, KILL. The first cause stands, and none if the command has already ended.
+
+        A preempted task gets its checkpoint signal in place of TERM, if any of it listens.
+        """
         if self.status is None and self.cause is None:
-            self.cause = cause
+            self.cause, self.message = cause, message
         self._term_at = self._warn_at = NEVER
-        if at_once:
-            self._kill_at = 0
-        elif self._kill_at == NEVER:
-            self._signal(signal.SIGTERM, signal.SIGCONT)
-            self._kill_at = time.monotonic() + self._grace_s
+        allowed_s = self._grace_s if within_s is None else min(within_s, self._grace_s)
+        self._kill_at = min(self._kill_at, time.monotonic() + allowed_s if within_s != 0 else 0)
+        if within_s == 0 or self._termed:
+            return
+        if cause == "preempted" and self._warning and self.status is None and not self._asked:
+            self._warned = checkpoint.warn(self._warning, True, self._warned)
+            self._asked = bool(self._warned)
+        if not (cause == "preempted" and self._asked):
+            self._termed = True
+            self._signal(*self._polite)
 
     def _signal(self, *numbers: int) -> None:
         """Reach each process once: by the group, which no fork can outrun, or else by pid."""

@@ -5,15 +5,17 @@ from __future__ import annotations
 import errno
 import os
 from contextlib import suppress
+from typing import NamedTuple
 
 from . import activation, container, program, scratch
+from .apart import StandIn
 from .layout import MARKER, Identity
-from .logs import Log, Shelf
-from .program import LaunchError
+from .logs import STREAMS, Log, Shelf
+from .program import DEFAULT_PATH, LaunchError
 from .protocol import Container, Launch, Text
+from .sandbox import Sandbox
+from .terminal import Line
 
-DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_STREAMS = {"stdout": ".out", "stderr": ".err"}
 _OURS = (MARKER, "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "OMP_NUM_THREADS")
 
 
@@ -21,19 +23,43 @@ class NoRoomError(Exception):
     """A disk of rota's is full. That is not the task's fault, and waiting may do."""
 
 
+class Means(NamedTuple):
+    """What a launch gets from its allocation."""
+
+    gpus: list[str]
+    ports: dict[str, int]
+    scratch: str | None = None
+    """The name of a folder that it shares with companions, in place of one of its own."""
+    append: bool = False
+    """Whether its logs carry on from an earlier run's."""
+
+
 class Workspace:
     def __init__(
-        self, launch: Launch, identity: Identity, spare: scratch.Spare, shelf: Shelf
+        self,
+        launch: Launch,
+        means: Means,
+        spool: str,
+        identity: Identity,
+        spare: scratch.Spare,
+        shelf: Shelf,
     ) -> None:
+        self._means = means
+        self._spool = spool
         self._shelf = shelf
         self._spare = spare
         self._scratch = spare.fresh_path()
         self._has_scratch = False
         self.name = self._scratch.rpartition("/")[2]
         self.logs: dict[str, Log] = {}
-        self._launch = launch
+        self.line: Line | None = None
+        self.stand_in = StandIn(launch, f"{self._scratch}.apart") if "apart" in launch else None
+        self.launch = self.stand_in.launch if self.stand_in else launch
+        self._sandbox: Sandbox | None = None
         self._identity = identity
-        self._variables = {"ROTA_SCRATCH": self._scratch}
+        shared = means.scratch and f"{identity.temp}/{means.scratch}"
+        self._paths = {"ROTA_SCRATCH": shared or self._scratch}
+        self._variables = {f"ROTA_PORT_{label}": str(n) for label, n in means.ports.items()}
         self._made: list[str] = []
         self._fds: list[int] = []
         self._report: int | None = None
@@ -42,18 +68,21 @@ class Workspace:
 
     def make_room(self) -> None:
         """Create rota's own files. After NoRoomError it may be called again."""
-        launch = self._launch
+        launch = self.launch
         try:
-            for stream, suffix in _STREAMS.items():
+            for stream, suffix in STREAMS.items():
                 if stream not in launch:
-                    limit_mib = launch.get("output_limit_mib")
-                    self.logs[stream] = Log(self._shelf, launch["log"] + suffix, limit_mib)
+                    name, limit_mib = launch["log"] + suffix, launch.get("output_limit_mib")
+                    self.logs[stream] = Log(self._shelf, name, limit_mib, self._means.append)
             if log := self.logs.get("stdout") or self.logs.get("stderr"):
                 log.require_room()
-            self._spare.create(self._scratch)
-            self._has_scratch = True
+            if self._means.scratch:
+                scratch.share(self._paths["ROTA_SCRATCH"])
+            else:
+                self._spare.create(self._scratch)
+                self._has_scratch = True
             if "inputs" in launch:
-                self._variables["ROTA_INPUTS"] = f"{self._scratch}.inputs"
+                self._paths["ROTA_INPUTS"] = f"{self._scratch}.inputs"
                 with open(self._beside_scratch("inputs"), "wb", closefd=False) as file:
                     file.writelines(os.fsencode(f"{name}\n") for name in launch["inputs"])
             if activation.needs_shell(launch):
@@ -65,8 +94,14 @@ class Workspace:
             kind = NoRoomError if error.errno in (errno.ENOSPC, errno.EDQUOT) else LaunchError
             raise kind(f"Cannot write to {where}: {error.strerror}.") from None
 
-    def spawn(self, captured: dict[str, str], gpus: list[str]) -> int:
-        launch = self._launch
+    def spawn(self, captured: dict[str, str]) -> int:
+        launch, gpus = self.launch, self._means.gpus
+        self._variables.update(self._paths)
+        if "sandbox" in launch:
+            return self._spawn_in_sandbox(captured)
+        if self.stand_in:
+            self._made.append(self.stand_in.root)
+            self.stand_in.build()
         try:
             os.chdir(launch["dir"])
         except FileNotFoundError:
@@ -89,16 +124,36 @@ class Workspace:
         fds += [self._output("stdout", launch.get("stdout"))]
         fds += [self._output("stderr", launch.get("stderr"))]
         self._stderr = fds[2]
-        return program.spawn(file, argv, env, fds if self._report is None else [*fds, self._report])
+        if self._report is not None:
+            fds.append(self._report)
+        if "terminal" in launch:
+            self.line = Line(launch["terminal"])
+        return program.spawn(file, argv, env, fds, self.line.path if self.line else "")
+
+    def _spawn_in_sandbox(self, captured: dict[str, str]) -> int:
+        self._sandbox = Sandbox(self.launch, [self._spool, self._identity.logs])
+        env = self._environment(captured, self._means.gpus)
+        argv = [self._fill(argument) for argument in self.launch["argv"]]
+        # A stream that has no log goes to a file, which is opened inside.
+        out, self._stderr = (
+            self.logs[stream].fd if stream in self.logs else self._stand_by() for stream in STREAMS
+        )
+        return self._sandbox.spawn(argv, env, out, self._stderr)
+
+    def _stand_by(self) -> int:
+        self._fds.append(os.memfd_create("said"))
+        return self._fds[-1]
 
     def launch_failure(self, exit_code: int | None) -> str | None:
         """Why the command never ran, although a process was started for it."""
-        if "container" in self._launch and (refusal := container.refusal(exit_code, self._stderr)):
+        if self._sandbox:
+            return self._sandbox.failure(self._stderr)
+        if "container" in self.launch and (refusal := container.refusal(exit_code, self._stderr)):
             return refusal
         if self._report is not None:
             size = os.fstat(self._report).st_size
             report = os.pread(self._report, 2**16, max(size - 2**16, 0))
-            if failure := activation.failure(self._launch, self._command, report):
+            if failure := activation.failure(self.launch, self._command, report):
                 return failure
         # Behind `#!/usr/bin/env`, a carriage return is noticed only by `env`.
         if exit_code in (126, 127) and os.path.isfile(file := self._file or self._command):
@@ -106,6 +161,8 @@ class Workspace:
         return None
 
     def close(self) -> None:
+        for part in filter(None, (self.line, self._sandbox)):
+            part.close()
         while self.logs:
             self.logs.popitem()[1].close()
         while self._fds:
@@ -122,13 +179,13 @@ class Workspace:
         self, box: Container, argv: list[str], env: dict[str, str], gpus: bool
     ) -> tuple[str, list[str]]:
         """Modules are loaded outside, since one may provide the runtime. The rest is inside."""
-        launch, outside, inside = self._launch, self._launch.copy(), self._launch.copy()
+        launch, outside, inside = self.launch, self.launch.copy(), self.launch.copy()
         outside["conda"] = outside["venv"] = ""
         inside["modules"] = []
         own = {
             name: env[name] for name in (*launch["env"], *self._variables, *_OURS) if name in env
         }
-        visible = list(self._variables.values())
+        visible = [*self._paths.values(), *([self.stand_in.root] if self.stand_in else ())]
         if venv := launch.get("venv"):
             own.update(VIRTUAL_ENV=venv, PREPEND_PATH=f"{venv}/bin")
             visible += [venv] * os.path.isdir(venv)  # Or else it is part of the image.
@@ -144,7 +201,7 @@ class Workspace:
         return _find_shell(argv, env), argv
 
     def _environment(self, captured: dict[str, str], gpus: list[str]) -> dict[str, str]:
-        launch = self._launch
+        launch = self.launch
         env = captured.copy()
         env.pop("ROTA_INPUTS", None)  # The submitter may itself have been a task.
         for name, value in launch["env"].items():
