@@ -8,22 +8,24 @@ import os
 import pwd
 import sys
 
-from rota.runner import cache, errands  # noqa: F401  Importing an errand makes it known.
+from rota.runner import errands, handover  # noqa: F401  Importing an errand makes it known.
 
 _KEPT = ("PATH", "LANG", "LC_ALL", "TZ", "SLURM_CONF", "CONDOR_CONFIG")
 """The rest of root's environment may hold secrets."""
 
 
-def command(account: str, *arguments: str) -> list[str]:
+def command(account: str | None, *arguments: str) -> list[str]:
+    """With no account, it keeps the server's."""
     root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     start = f"import sys; sys.path.append({root!r}); from {__name__} import main; main()"
-    return [sys.executable, "-I", "-S", "-c", start, account, *arguments]
+    return [sys.executable, "-I", "-S", "-c", start, account or "", *arguments]
 
 
 def main() -> None:
     account, first, *rest = sys.argv[1:]
     try:
-        _become(pwd.getpwnam(account))
+        if account:
+            _become(pwd.getpwnam(account))
         if first == "--":
             os.execvp(rest[0], rest)
     except KeyError:

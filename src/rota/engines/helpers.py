@@ -173,11 +173,9 @@ class HelpedShell(Shell):
 
 
 class AccountShell(HelpedShell):
-    """This machine, as another account. Only root can."""
+    """This machine, as another account, which only root can do, or else as the server's."""
 
-    account: str
-
-    def __init__(self, account: str) -> None:
+    def __init__(self, account: str | None) -> None:
         super().__init__(most=4)
         self.account = account
 
@@ -185,4 +183,4 @@ class AccountShell(HelpedShell):
         return dropped.command(self.account, str(PATIENCE_S))
 
     def _unreachable(self, words: str) -> UnreachableError:
-        return UnreachableError(f"Cannot work as {self.account}: {words}")
+        return UnreachableError(f"Cannot work as {self.account or 'its own account'}: {words}")

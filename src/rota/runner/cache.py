@@ -10,16 +10,32 @@ import errno
 import hashlib
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from .errands import Append, Errand, List, Remove
+from .errands import CHUNK, Append, Errand, List, Remove
 
 PIN_LIFE_S = 90 * 86400
 """By then, its server is taken to have gone for good."""
 _PIECE = 2**16
 """Small, since a slot's own peak memory blurs the figures of its tasks."""
+
+
+class Piece(NamedTuple):
+    digest: str
+    offset: int
+    length: int
+    last: bool
+
+
+def pieces(digest: str, held: int, size: int) -> Iterator[Piece]:
+    """What is still to come of a blob. There is always a last piece, to have it checked."""
+    start = min(held, size)
+    for offset in range(start, max(size, start + 1), CHUNK):
+        length = min(CHUNK, size - offset)
+        yield Piece(digest, offset, length, offset + length == size)
 
 
 def blob_path(root: str, digest: str) -> str:

@@ -165,8 +165,17 @@ class Remove(Errand[None]):
 
     def perform(self) -> None:
         with suppress(FileNotFoundError):
-            is_folder = stat.S_ISDIR(os.lstat(self.path).st_mode)
-            (shutil.rmtree if is_folder else os.unlink)(self.path)
+            if not stat.S_ISDIR(os.lstat(self.path).st_mode):
+                os.unlink(self.path)
+                return
+            try:
+                shutil.rmtree(self.path)
+            except PermissionError:  # A task has left a folder read-only.
+                for folder, inner, _ in os.walk(self.path):
+                    for path in (f"{folder}/{name}" for name in inner):
+                        if not os.path.islink(path):
+                            os.chmod(path, 0o700)
+                shutil.rmtree(self.path)
 
 
 @dataclass(frozen=True)
@@ -222,7 +231,7 @@ def attempt(errand: Errand[T_co]) -> T_co | OSError:
         return errand.perform()
     except OSError as error:
         return error
-    except ValueError as error:  # A null byte in a name.
+    except (ValueError, OverflowError, RecursionError) as error:  # Such as a null in a name.
         return OSError(errno.EINVAL, str(error))
 
 

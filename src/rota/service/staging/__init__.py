@@ -1,0 +1,1 @@
+"""Sending inputs to where a job's folder is not, and bringing outputs home."""
