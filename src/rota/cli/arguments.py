@@ -48,8 +48,11 @@ def state_option(kind: type[StrEnum], noun: str) -> Callable[[Command], Command]
     )
 
 
+namespace_option = click.option("--namespace", metavar="NAME", help="Only jobs in this namespace.")
+
+
 def selection_arguments(command: Command) -> Command:
-    """Ids, `--state` and `--where`, passed as `selection`."""
+    """Ids, `--state`, `--where` and `--namespace`, passed as `selection`."""
 
     @click.argument("ids", nargs=-1, metavar="[ID]...", shell_complete=complete_id)
     @state_option(TaskState, "task")
@@ -60,13 +63,23 @@ def selection_arguments(command: Command) -> Command:
         metavar="NAME=VALUE",
         help="Only tasks with this parameter value. Repeat it for other values or names.",
     )
+    @namespace_option
     @wraps(command)
     def with_selection(
-        ids: Sequence[str], states: list[TaskState], where: Sequence[str], **others: Any
+        ids: Sequence[str],
+        states: list[TaskState],
+        where: Sequence[str],
+        namespace: str | None,
+        **others: Any,
     ) -> None:
         from rota.model.requests import Selection
 
-        command(selection=Selection(ids=list(ids), states=states, where=_read(where)), **others)
+        command(
+            selection=Selection(
+                ids=list(ids), states=states, where=_read(where), namespace=namespace
+            ),
+            **others,
+        )
 
     return with_selection
 
@@ -84,7 +97,7 @@ def _read(pairs: Sequence[str]) -> dict[str, list[str]]:
 
 
 def is_empty(selection: "Selection") -> bool:
-    return not (selection.ids or selection.states or selection.where)
+    return not (selection.ids or selection.states or selection.where or selection.namespace)
 
 
 def or_last(selection: "Selection") -> "Selection":

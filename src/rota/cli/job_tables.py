@@ -10,15 +10,17 @@ from rota.model.units import format_duration
 from rota.model.views import JobView, StepView
 
 
-def print_status(ids: Sequence[str], states: Sequence[JobState], limit: int | None) -> None:
+def print_status(
+    ids: Sequence[str], states: Sequence[JobState], limit: int | None, namespace: str | None
+) -> None:
     # One more than is shown tells whether there are more.
-    jobs = Client().jobs(ids, states, limit and limit + 1, steps=bool(ids))
+    jobs = Client().jobs(ids, states, limit and limit + 1, steps=bool(ids), namespace=namespace)
     finished = [job for job in jobs if job.state.ended]
     more = limit is not None and len(finished) > limit
     if more:
         jobs.remove(finished[0])
     if not jobs:
-        note(_nothing(states, limit))
+        note(f"Nothing matches in {namespace}." if namespace else _nothing(states, limit))
         return
     _print_jobs(jobs)
     if steps := [step for job in jobs if len(job.steps or ()) > 1 for step in job.steps or ()]:

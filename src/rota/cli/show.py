@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import time
 from collections.abc import Sequence
 
 import click
@@ -21,6 +22,7 @@ from rota.cli.output import (
 )
 from rota.client.api import Client
 from rota.model import views
+from rota.model.allocation_detail import PartState
 from rota.model.units import format_duration
 
 _PATHS_SHOWN = 5
@@ -70,6 +72,8 @@ def show(reference: str, as_json: bool) -> None:
         _show_step(detail.step, detail)
     else:
         _show_job(detail.job)
+    _show_addresses(detail.allocations)
+    _show_versions(detail.versions)
     if detail.history:
         print()
         rows = ((wording.date(e.time), e.subject, e.event, e.message) for e in detail.history)
@@ -127,6 +131,10 @@ def _show_task(task: views.TaskView, detail: views.Detail) -> None:
             "Parameters": wording.params(task.params),
             "Request": wording.request(task.cpus, task.mem_mib, task.gpus, task.time_s),
             "Priority": task.priority,
+            "Allocations": " -> ".join(one.id for one in detail.allocations),
+            "Next try": next(
+                (_when(one.next_try) for one in detail.allocations if one.next_try), None
+            ),
             **_command_fields(detail.command),
         }
     )
@@ -176,6 +184,8 @@ def _show_allocation(allocation: views.AllocationView, job: views.JobView) -> No
             "Tasks": _first_few(allocation.tasks),
             "Provider": allocation.provider,
             "Machine": allocation.machine,
+            "Host": allocation.host,
+            "Ports": _addresses(allocation),
             "Native id": allocation.native_id,
             "CPUs": allocation.cpus,
             "Memory": wording.size(allocation.mem_mib),
@@ -184,5 +194,63 @@ def _show_allocation(allocation: views.AllocationView, job: views.JobView) -> No
             "Time limit": allocation.time_s and format_duration(allocation.time_s),
             "Created": wording.date(allocation.created),
             "Finished": allocation.finished and wording.date(allocation.finished),
+            "Cause": allocation.cause,
+            "Note": (allocation.message or "").splitlines(),
+            "Migrating": "yes" if allocation.migrating else None,
+            "Previous": allocation.previous,
+            "Next": allocation.next,
+            "Next try": allocation.next_try and _when(allocation.next_try),
+            "Preempted by": allocation.preempted_by,
+            "Preempted": ", ".join(allocation.preempted),
+            "In the engine": (own := allocation.engine) and f"{own.native_id}, {own.state}",
         }
     )
+    _show_parts(allocation.states)
+    if allocation.reschedule_events:
+        print()
+        print_table(
+            ("RESCHEDULED", "AFTER", "ON", "DELAY", "WHY"),
+            (
+                (wording.date(e.time), e.previous, e.machine, format_duration(e.delay_s), e.message)
+                for e in allocation.reschedule_events
+            ),
+            fit=False,
+        )
+
+
+def _show_parts(parts: Sequence[PartState]) -> None:
+    if parts:
+        print()
+        rows = (
+            (part.name, part.state, part.restarts, last and (last.message or last.type))
+            for part in parts
+            for last in part.events[-1:] or [None]
+        )
+        print_table(("MEMBER", "STATE", "RESTARTS", "LAST EVENT"), rows, fit=False)
+
+
+def _when(moment: float) -> str:
+    return f"{wording.date(moment)}, in {format_duration(max(0, moment - time.time()))}"
+
+
+def _addresses(allocation: views.AllocationView) -> list[str]:
+    host = allocation.host or allocation.machine
+    return [f"{label} {host}:{port}" for label, port in allocation.ports.items()]
+
+
+def _show_addresses(allocations: Sequence[views.AllocationView]) -> None:
+    if open_now := [one for one in allocations if one.ports and one.finished is None]:
+        print()
+        rows = ((one.id, one.tasks[0], ", ".join(_addresses(one))) for one in open_now)
+        print_table(("ALLOCATION", "TASK", "PORTS"), rows, fit=False)
+
+
+def _show_versions(versions: Sequence[views.VersionView]) -> None:
+    rows = [
+        (version.version, wording.date(version.time), d.subject, f"{d.field} {d.old} -> {d.new}")
+        for version in versions
+        for d in version.diff
+    ]
+    if rows:
+        print()
+        print_table(("VERSION", "TIME", "ID", "CHANGE"), rows, fit=False)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from rota.cli.arguments import complete_id, state_option
+from rota.cli.arguments import complete_id, namespace_option, state_option
 from rota.cli.output import json_option, print_encoded_json
 from rota.client.connection import Connection
 from rota.client.jobs import encoded_jobs
@@ -32,9 +32,15 @@ Examples:
     metavar="N",
     help=f"List the latest N finished jobs: by default {_FINISHED_SHOWN}, or with --json all.",
 )
+@namespace_option
 @json_option
 def status(
-    ids: Sequence[str], states: list[JobState], everything: bool, limit: int | None, as_json: bool
+    ids: Sequence[str],
+    states: list[JobState],
+    everything: bool,
+    limit: int | None,
+    namespace: str | None,
+    as_json: bool,
 ) -> None:
     """List jobs, oldest first. A job that you name is shown with its steps."""
     if everything or ids:
@@ -42,8 +48,10 @@ def status(
     elif limit is None and not as_json:
         limit = _FINISHED_SHOWN
     if as_json:
-        print_encoded_json(encoded_jobs(Connection(), ids, states, limit, steps=False))
+        print_encoded_json(
+            encoded_jobs(Connection(), ids, states, limit, steps=False, namespace=namespace)
+        )
     else:
         from rota.cli.job_tables import print_status
 
-        print_status(ids, states, limit)
+        print_status(ids, states, limit, namespace)

@@ -74,7 +74,7 @@ def allocs(selection: Selection, limit: int | None, as_json: bool) -> None:
         note("There are no allocations: no such task has started. `rota why` says why.")
     else:
         print_table(
-            ("ALLOCATION", "STATE", "PROVIDER", "CPUS", "MEM", "GPUS", "TIME", "TASKS"),
+            ("ALLOCATION", "STATE", "PROVIDER", "CPUS", "MEM", "GPUS", "TIME", "TASKS", "NOTES"),
             map(_allocation_row, chain([first], found)),
         )
 
@@ -89,4 +89,18 @@ def _allocation_row(allocation: AllocationView) -> tuple[object, ...]:
         ",".join(allocation.gpus) or None,
         wording.elapsed(allocation.created, allocation.finished),
         " ".join(allocation.tasks),
+        ", ".join(filter(None, _notes(allocation))) or None,
     )
+
+
+def _notes(allocation: AllocationView) -> Iterator[str | None]:
+    yield allocation.native_id and f"native id {allocation.native_id}"
+    yield f"version {allocation.job_version}" if allocation.job_version else None
+    for label, port in allocation.ports.items():
+        yield f"{label} {allocation.host or allocation.machine}:{port}"
+    yield allocation.cause and allocation.cause.replace("_", " ")
+    yield allocation.previous and f"replaces {allocation.previous}"
+    yield allocation.next and f"replaced by {allocation.next}"
+    yield allocation.preempted_by and f"preempted by {allocation.preempted_by}"
+    yield f"preempted {' '.join(allocation.preempted)}" if allocation.preempted else None
+    yield "migrating" if allocation.migrating else None

@@ -25,10 +25,9 @@ def drain(state: State, event: DrainMachine) -> int:
         state.draining[machine] = None
         state.note_machine(machine)
         for allocation in (*machine.lead.values(), *machine.holders.values()):
-            if _would_not_finish(allocation, event.deadline - state.now):
+            if _is_waiting(allocation) or _would_not_finish(allocation, event.deadline - state.now):
                 _migrate(state, allocation)
             elif not allocation.record.recalled and _has_unstarted(allocation):
-                allocation.record.migrating = _is_waiting(allocation)
                 allocations.recall(state, allocation)
     return sum(len(machine.holders) for machine in machines)
 

@@ -21,6 +21,7 @@ class Selection(Spec, frozen=True, kw_only=True):
     states: list[TaskState] = []
     where: dict[str, list[str]] = {}
     """Each named parameter must have one of its values."""
+    namespace: str | None = None
 
 
 class Changes(Spec, frozen=True, kw_only=True):
@@ -60,3 +61,13 @@ class Action(Spec, frozen=True, kw_only=True):
 class StopRequest(Spec, frozen=True, kw_only=True):
     cancel: bool = False
     """Cancel all work first. Otherwise running tasks carry on."""
+
+
+class DrainRequest(Spec, frozen=True, kw_only=True):
+    name: str
+    """Of a provider, or of one of its machines."""
+    within_s: Amount = 3600
+
+
+class ResumeRequest(Spec, frozen=True, kw_only=True):
+    name: str

@@ -5,6 +5,8 @@ Times are Unix seconds, durations end in `_s` and sizes in `_mib`.
 
 from msgspec import Struct
 
+from rota.model.allocation_detail import AllocationDetail, PartState
+from rota.model.description import Cause
 from rota.model.states import JobState, Outcome, TaskState
 
 Counts = dict[TaskState, int]
@@ -99,8 +101,20 @@ class HistoryEntry(View, kw_only=True):
     message: str
 
 
+class RescheduleView(View, kw_only=True):
+    """The decision that a task runs again."""
+
+    time: float
+    previous: str
+    machine: str
+    delay_s: float
+    message: str
+
+
 class AllocationView(View, kw_only=True):
     id: str
+    job: int = 0
+    namespace: str = ""
     provider: str
     machine: str
     native_id: str | None
@@ -115,6 +129,43 @@ class AllocationView(View, kw_only=True):
     gpus: list[str]
     created: float
     finished: float | None
+    host: str | None = None
+    ports: dict[str, int] = {}
+    cause: Cause | None = None
+    """What an engine did to it."""
+    message: str | None = None
+    """Why it waits, or why it was ended."""
+    previous: str | None = None
+    next: str | None = None
+    next_try: float | None = None
+    """When its replacement is due, while that waits out a delay."""
+    preempted_by: str | None = None
+    preempted: list[str] = []
+    """Those that made way for it."""
+    migrating: bool = False
+    """Whether a drain moved its work."""
+    reschedule_events: list[RescheduleView] = []
+    """The latest few that led to it, oldest first."""
+    states: list[PartState] = []
+    """Of its tasks, `setup`, `cleanup` and sidecars."""
+    engine: AllocationDetail | None = None
+    """The engine's own allocation, where it has such a thing."""
+
+
+class DifferenceView(View, kw_only=True):
+    subject: str
+    """The id of the job, step or task."""
+    tasks: int
+    field: str
+    old: str
+    new: str
+
+
+class VersionView(View, kw_only=True):
+    version: int
+    time: float
+    diff: list[DifferenceView]
+    """From the version before."""
 
 
 class CommandView(View, kw_only=True):
@@ -136,6 +187,10 @@ class Detail(View, kw_only=True):
     command: CommandView | None = None
     allocation: AllocationView | None = None
     history: list[HistoryEntry]
+    versions: list[VersionView] = []
+    """Of a job, oldest first."""
+    allocations: list[AllocationView] = []
+    """The latest few of a task; or those of a job or step that listen on a port now."""
 
 
 class Progress(View, kw_only=True):
@@ -218,6 +273,21 @@ class ProviderView(View, kw_only=True):
     ad: str
     """The machine's ClassAd, an attribute a line."""
     runner_pid: int | None
+
+
+class DrainView(View, kw_only=True):
+    """Counts are of allocations."""
+
+    name: str
+    draining: bool
+    """From `rota drain` until `rota resume`, though nothing may remain."""
+    deadline: float | None
+    remaining: int
+    migrating: int
+    """Those of the remaining that are being stopped."""
+    migrated: int
+    finished: int
+    resumed: bool = False
 
 
 class ServerView(View, kw_only=True):

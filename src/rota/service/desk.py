@@ -1,6 +1,7 @@
 """Everything that a client can ask of a service, in one place for the routes to call."""
 
 from rota.service.actions import Actions
+from rota.service.drains import Drains
 from rota.service.hook_calls import HookCalls
 from rota.service.logs import Logs
 from rota.service.lookup import Lookup
@@ -20,6 +21,7 @@ class Desk:
         self.lookup = Lookup(service)
         self.logs = Logs(service.store, logs_folder)
         self.reports = Reports(service, self.lookup)
+        self.drains = Drains(service)
         self.why = Why(service, self.logs)
         self.submissions = Submissions(service, self.lookup, hooks)
         self.actions = Actions(service, self.lookup, self.logs, hooks)

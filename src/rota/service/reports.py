@@ -4,29 +4,35 @@ from collections.abc import Collection
 from itertools import groupby, islice
 from operator import attrgetter
 
+from msgspec.structs import asdict
+
 from rota.core.job import Job, Step, shown_counts
 from rota.model import command, text
 from rota.model.ids import allocation_id
 from rota.model.ranges import RangeSet
-from rota.model.records import WENT_WRONG, HistoryRecord, JobRecord, Member
+from rota.model.records import WENT_WRONG, AllocationRecord, HistoryRecord, JobRecord, Member
 from rota.model.requests import Selection
 from rota.model.states import JobState, Outcome
 from rota.model.views import (
     AllocationView,
     CommandView,
     Detail,
+    DifferenceView,
     HistoryEntry,
     JobView,
     Progress,
     ProviderView,
     TaskView,
+    VersionView,
 )
 from rota.service import launch, views
+from rota.service.allocation_views import allocation_view
 from rota.service.lookup import Lookup, Picked, Subject
 from rota.service.service import Service
 from rota.store.store import ALL
 
 _INPUTS_SHOWN = 1000
+_ALLOCATIONS_SHOWN = 20
 
 
 class Reports:
@@ -42,6 +48,7 @@ class Reports:
         states: Collection[JobState],
         limit: int | None,
         steps: bool,
+        namespace: str | None = None,
     ) -> list[JobView]:
         wanted = states or list(JobState)
         records: list[JobRecord] = []
@@ -52,8 +59,14 @@ class Reports:
             ]
         if not ids:
             records += (job.record for job in self._service.state.jobs.values())
-            records += self._store.latest_finished_jobs(wanted, ALL if limit is None else limit)
-        chosen = {record.id: record for record in records if record.state in wanted}
+            records += self._store.latest_finished_jobs(
+                wanted, ALL if limit is None else limit, namespace
+            )
+        chosen = {
+            record.id: record
+            for record in records
+            if record.state in wanted and namespace in (None, record.namespace)
+        }
         return [
             views.job_view(record, self._lookup.job(record) if steps else None)
             for _, record in sorted(chosen.items())
@@ -86,10 +99,11 @@ class Reports:
             for record in self._store.allocations(pick.job.id)
             if pick.whole
             or any(
-                m.position in pick.tasks.get(m.step, ()) and not m.returned for m in record.members
+                m.position in pick.tasks.get(m.step, ()) and (record.native_id or not m.returned)
+                for m in record.members
             )
         )
-        return [views.allocation_view(*one) for one in islice(found, offset, offset + limit)]
+        return [allocation_view(self._store, *one) for one in islice(found, offset, offset + limit)]
 
     async def progress(self, owner: str, selection: Selection, wait_s: float) -> Progress:
         picks = self._lookup.pick(selection, owner, unfinished=True)
@@ -131,7 +145,7 @@ class Reports:
                 id=allocation_id(record.id),
                 kind="allocation",
                 job=views.job_view(job.record),
-                allocation=views.allocation_view(job, record),
+                allocation=allocation_view(self._store, job, record),
                 history=history,
             )
         steps = (step.index, step.index + 1) if step else (0, len(job.steps))
@@ -143,6 +157,11 @@ class Reports:
             step=views.step_view(step) if step else None,
             history=history,
         )
+        if step is None:
+            detail.versions = self._versions(job.record)
+        detail.allocations = [
+            allocation_view(self._store, job, record) for record in self._of_note(subject)
+        ]
         if step and position is not None:
             detail.kind = "task"
             detail.task = self._task_views(step, RangeSet.of(position))[0]
@@ -152,6 +171,38 @@ class Reports:
                 self._attempt_history(step, position) + history, key=attrgetter("time")
             )
         return detail
+
+    def _versions(self, job: JobRecord) -> list[VersionView]:
+        return [
+            VersionView(version=0, time=job.submitted, diff=[]),
+            *(
+                VersionView(
+                    version=record.version,
+                    time=record.time,
+                    diff=[DifferenceView(**asdict(one)) for one in record.differences],
+                )
+                for record in self._store.versions(job.id)
+            ),
+        ]
+
+    def _of_note(self, subject: Subject) -> list[AllocationRecord]:
+        """A task's latest allocations; or those of a job or a step that somebody can connect to."""
+        job, step, position = subject
+        live = self._service.state.allocations
+        its = [live[number] for number in sorted(job.allocations) if number in live]
+        held = [one.record for one in its if step is None or step in one.steps]
+        if step is None or position is None:
+            return [record for record in held if record.ports][:_ALLOCATIONS_SHOWN]
+        task = step.tasks.get(position)
+        numbers = {one.allocation for one in self._store.attempts_at(job.id, step.index, position)}
+        numbers |= {event.allocation for event in task.reschedules} if task else set()
+        numbers |= {
+            record.id
+            for record in held
+            if any((m.step, m.position) == (step.index, position) for m in record.members)
+        }
+        latest = sorted(numbers)[-_ALLOCATIONS_SHOWN:]
+        return list(filter(None, map(self._store.allocation, latest)))
 
     def _attempt_history(
         self, step: Step, position: int, allocation: int | None = None

@@ -5,12 +5,10 @@ from collections import Counter
 from rota.core.job import Job, Step
 from rota.core.machine import STARTING, Machine
 from rota.core.room import GPUS, WHOLE_GPU
-from rota.model.ids import allocation_id
-from rota.model.records import AllocationRecord, AttemptRecord, JobRecord, Phase
-from rota.model.states import Outcome
+from rota.model.ids import allocation_id, provider_of
+from rota.model.records import AttemptRecord, JobRecord, Phase
 from rota.model.units import format_duration
 from rota.model.views import (
-    AllocationView,
     AttemptView,
     GpuView,
     JobView,
@@ -119,16 +117,17 @@ def task_view(step: Step, position: int, attempts: list[AttemptRecord]) -> TaskV
 
 
 def hold_reason(step: Step, position: int) -> str | None:
-    """What a hook said or did, if it was a hook that held the task."""
-    task = step.tasks.get(position)
-    return step.record.hook_error or (task.hold_reason if task else None)
+    """What a hook or a provider said, if it was not a user who held the task."""
+    task, refused = step.tasks.get(position), step.lane_of(position).profile.refused
+    refusals = "; ".join(f"{provider} refused it: {words}" for provider, words in refused)
+    return step.record.hook_error or (task and task.hold_reason) or refusals or None
 
 
 def attempt_view(attempt: AttemptRecord) -> AttemptView:
     return AttemptView(
         number=attempt.number,
         allocation=allocation_id(attempt.allocation),
-        provider=attempt.machine,
+        provider=provider_of(attempt.machine),
         machine=attempt.machine,
         outcome=attempt.outcome,
         exit_code=attempt.exit_code,
@@ -140,36 +139,6 @@ def attempt_view(attempt: AttemptRecord) -> AttemptView:
         gpus=list(attempt.gpus),
         message=attempt.message,
     )
-
-
-def allocation_view(job: Job, record: AllocationRecord) -> AllocationView:
-    return AllocationView(
-        id=allocation_id(record.id),
-        provider=record.machine,
-        machine=record.machine,
-        native_id=None,
-        tasks=[job.steps[m.step].task_id(m.position) for m in record.members if not m.returned],
-        state=_allocation_state(record),
-        job_version=record.job_version,
-        cpus=record.request.cpus,
-        mem_mib=record.request.mem_mib,
-        disk_mib=record.request.disk_mib,
-        time_s=record.request.time_s,
-        gpus=list(record.gpus),
-        created=record.created,
-        finished=record.finished,
-    )
-
-
-def _allocation_state(record: AllocationRecord) -> str:
-    if record.finished is None:
-        started = any(member.started is not None for member in record.members)
-        return "running" if started else "pending"
-    outcomes = {member.outcome for member in record.members}
-    if Outcome.LOST in outcomes:
-        return "lost"
-    harmless = {None, Outcome.SUCCEEDED, Outcome.CANCELLED, Outcome.CHECKPOINTED}
-    return "complete" if outcomes <= harmless else "failed"
 
 
 def provider_view(machine: Machine, runner_pid: int | None, now: float) -> ProviderView:

@@ -106,8 +106,9 @@ SELECT data FROM jobs WHERE finished IS NULL ORDER BY id;
 
 -- name: latest_finished_jobs
 SELECT data FROM jobs
-WHERE finished IS NOT NULL AND instr(?, state)
-ORDER BY id DESC LIMIT ?;
+WHERE finished IS NOT NULL AND instr(?1, state)
+    AND (?2 IS NULL OR ?2 = json_extract(CAST(data AS TEXT), '$.namespace'))
+ORDER BY id DESC LIMIT ?3;
 
 -- name: latest_jobs_of
 SELECT data FROM jobs WHERE +owner = ? ORDER BY id DESC LIMIT ?;

@@ -122,8 +122,10 @@ class Store:
     def unfinished_jobs(self) -> list[JobRecord]:
         return self._all(JobRecord, "unfinished_jobs")
 
-    def latest_finished_jobs(self, states: Iterable[JobState], limit: int = ALL) -> list[JobRecord]:
-        return self._all(JobRecord, "latest_finished_jobs", " ".join(states), limit)
+    def latest_finished_jobs(
+        self, states: Iterable[JobState], limit: int = ALL, namespace: str | None = None
+    ) -> list[JobRecord]:
+        return self._all(JobRecord, "latest_finished_jobs", " ".join(states), namespace, limit)
 
     def latest_jobs_of(self, owner: str, limit: int = ALL) -> list[JobRecord]:
         return self._all(JobRecord, "latest_jobs_of", owner, limit)

@@ -11,7 +11,7 @@ from rota.core.front import Front
 from rota.core.job import Step
 from rota.core.machine import Machine
 from rota.core.room import TIME, Shortfall
-from rota.model.config import LOCAL, PEER, Config, ProviderConfig
+from rota.model.config import JOINING, LOCAL, PEER, Config, ProviderConfig
 from rota.model.job import Request
 from rota.model.records import Profile
 from rota.model.sharing import PEER_PREFIX
@@ -61,18 +61,22 @@ class Matches:
     expires: float = inf
     """Finite if an expression read the clock."""
     runaway: bool = False
+    unjoined: tuple[str, ...] = ()
+    """Providers that the task names, to which a machine may yet come."""
 
     @property
     def hopeless(self) -> bool:
         """Whether no machine matches, and waiting will not change that."""
-        undescribed = Mismatch.UNDESCRIBED in self.refusals.values()
-        return not self.ranks and not self.fronts and self.expires == inf and not undescribed
+        if self.ranks or self.fronts or self.unjoined:
+            return False
+        return self.expires == inf and Mismatch.UNDESCRIBED not in self.refusals.values()
 
 
 class Matcher:
     def __init__(
         self, config: Config, machines: Mapping[str, Machine], fronts: Mapping[str, Front]
     ) -> None:
+        self._config = config
         self._machines = machines
         self._fronts = fronts
         starts = [parse(provider.start) for provider in config.providers.values() if provider.start]
@@ -113,6 +117,11 @@ class Matcher:
     def _needs_ads(self, request: Request) -> bool:
         return bool(self._any_start or request.requires or request.rank)
 
+    def _awaits_machines(self, name: str) -> bool:
+        config = self._config.provider(name)
+        joined = (machine.provider == name for machine in self._machines.values())
+        return config is not None and config.engine == JOINING and not any(joined)
+
     def known(self, key: Hashable) -> Matches | None:
         """The last answer, however old."""
         return self._cache.get(key)
@@ -146,6 +155,7 @@ class Matcher:
             else:
                 found.ranks[machine] = rank
         found.ranks = dict(sorted(found.ranks.items(), key=lambda ranked: -ranked[1]))
+        found.unjoined = tuple(filter(self._awaits_machines, request.providers))
         if changeable:
             found.expires = now + max(CLOCK_RECHECK_S, (self.spent - spent_before) / _STEPS_PER_S)
         return found

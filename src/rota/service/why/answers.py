@@ -131,6 +131,10 @@ class Why:
                 return why_queued(service.state, step, position, service.clock())
             case Phase.ASSIGNED:
                 return why_assigned(service.state, step, position)
+            case Phase.HELD if step.lane_of(position).profile.refused:
+                lines = f"It is held, because {views.hold_reason(step, position)}".splitlines()
+                lines.append(f"Change its request with `rota edit {step.id}`, or mend the config.")
+                return Explanation("refused", [*lines, f"Then: rota release {step.id}"])
             case Phase.HELD if reason := views.hold_reason(step, position):
                 return Explanation(
                     "hook", [f"It is held: {reason}", f"Once mended: rota release {task}"]

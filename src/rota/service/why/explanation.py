@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rota.core.job import Step
-from rota.core.room import CPUS, DISK, GPUS, MEM, Shortfall
+from rota.core.room import CPUS, DISK, GPUS, MEM, PORT, Shortfall
 from rota.model.job import Request
 from rota.model.units import format_size, plural
 
@@ -38,6 +38,8 @@ def amount(resource: str, count: float) -> str:
         return format_size(count)
     if resource in (CPUS, GPUS):
         return plural(count, resource[:3].upper())
+    if resource.startswith(PORT):
+        return resource if count else "none"
     return f"{count:g} {resource}"
 
 

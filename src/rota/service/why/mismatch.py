@@ -4,9 +4,10 @@ from collections import Counter
 
 from rota.classad import Clause, explain, parse
 from rota.core.ads import job_ad
+from rota.core.front import Front
 from rota.core.job import Job, Lane
 from rota.core.machine import Machine
-from rota.core.policy.matching import STEPS_PER_TURN, Matches, Mismatch
+from rota.core.policy.matching import STEPS_PER_TURN, Matches, Mismatch, Reach, reach
 from rota.core.room import GPUS, TIME, Shortfall
 from rota.core.state import State
 from rota.model.errors import suggest
@@ -46,12 +47,12 @@ def why_unmatched(lane: Lane, matches: Matches, now: float) -> Explanation:
 
 def _refusals(lane: Lane, matches: Matches, now: float) -> Explanation:
     request = lane.profile.request
-    known = [machine.provider for machine in matches.refusals]
+    known = list(dict.fromkeys(machine.provider for machine in matches.refusals))
     listed = f"There are: {', '.join(known) or 'none'}."
     lines = [
         f'There is no provider "{name}". {suggest(name, known, listed)}'
         for name in request.providers
-        if name not in known
+        if name not in known and name not in matches.unjoined
     ]
     reasons = Counter[str]()
     for machine, refusal in matches.refusals.items():
@@ -64,16 +65,42 @@ def _refusals(lane: Lane, matches: Matches, now: float) -> Explanation:
         elif refusal is Mismatch.UNDESCRIBED:
             reasons["provider_down"] += 1
             lines.append(f"{machine.name} is not up: {machine.problem}.")
+        elif refusal is Mismatch.REFUSED:
+            reasons["refused"] += 1
+            lines.append(f"{machine.name} refused it: {dict(lane.profile.refused)[machine.name]}")
+        elif refusal is Mismatch.OUT_OF_REACH:
+            lines.append(_out_of_reach(lane, machine))
         elif refusal is Mismatch.NOT_DEFAULT:
-            lines.append(f"{machine.name} only takes work that names it: --provider {machine.name}")
-    lines = some(lines, "machine")
+            name = machine.provider
+            lines.append(f"{name} only takes work that names it: --provider {name}")
+    lines += (f"No machine has joined {name}: see `rota runner`." for name in matches.unjoined)
+    lines = some(list(dict.fromkeys(lines)), "machine")
     if failing := [m for m, refusal in matches.refusals.items() if refusal is Mismatch.REQUIRES]:
         return Explanation("requirements", _requires_fails(lane, failing, matches, now) + lines)
     reason = reasons.most_common(1)[0][0] if reasons else "provider"
     return Explanation(reason, lines or ["No provider is enabled in the config."])
 
 
+def _out_of_reach(lane: Lane, machine: Machine) -> str:
+    if reach(lane.step) is Reach.HERE:
+        return f"It can run only on the server's own machine, and so not on {machine.provider}."
+    return f"{machine.name} is a peer, and takes only work that opts in: --overflow"
+
+
+def _too_large_for(front: Front, lack: Shortfall, request: Request) -> str:
+    job = f"a job on {front.name}" if front.direct else f"a pilot on {front.name}"
+    if lack.resource != TIME:
+        most = amount(lack.resource, lack.available) if lack.available else "none"
+        return f"It needs {wanted(lack, request)}, and {job} can have {most}."
+    asked, most = format_duration(lack.wanted), format_duration(lack.available)
+    if not request.time_s:
+        return f"A pilot's end cut it off after {asked}, and {job} can give it only {most}."
+    return f"It needs {asked}, and {job} can give it {most} at most."
+
+
 def _too_small(machine: Machine, lack: Shortfall, request: Request) -> str:
+    if isinstance(machine, Front):
+        return _too_large_for(machine, lack, request)
     if lack.resource == TIME:
         asked, most = format_duration(lack.wanted), format_duration(lack.available)
         return f"It needs {asked}, and {machine.name} allows {most} (max_time)."

@@ -1,0 +1,87 @@
+"""An allocation as clients see it, wherever it runs."""
+
+from rota.core.job import Job
+from rota.model.description import Cause
+from rota.model.ids import allocation_id, provider_of
+from rota.model.records import AllocationRecord, Phase, Reschedule
+from rota.model.states import Outcome
+from rota.model.views import AllocationView, RescheduleView
+from rota.store.store import Store
+
+_HARMLESS = {None, Outcome.SUCCEEDED, Outcome.CANCELLED, Outcome.CHECKPOINTED, Outcome.PREEMPTED}
+_NEVER_BEGUN = (Cause.REFUSED, Cause.FAILED_TO_START)
+
+
+def allocation_view(store: Store, job: Job, record: AllocationRecord) -> AllocationView:
+    troubled = record.finished is not None and any(
+        member.position in job.steps[member.step].tasks for member in record.members
+    )
+    following = store.later_allocation(record.id, "next") if troubled else None
+    winner = store.later_allocation(record.id, "preempted_by") if record.evicted_for else None
+    kept = [member for member in record.members if not member.returned] or record.members
+    return AllocationView(
+        id=allocation_id(record.id),
+        job=job.id,
+        namespace=job.record.namespace,
+        provider=provider_of(record.machine),
+        machine=record.machine,
+        host=record.host,
+        native_id=record.native_id,
+        tasks=[job.steps[member.step].task_id(member.position) for member in kept],
+        state=_state(record),
+        cause=record.cause,
+        message=record.eviction or record.message or record.pending,
+        job_version=record.job_version,
+        cpus=record.request.cpus,
+        mem_mib=record.request.mem_mib,
+        disk_mib=record.request.disk_mib,
+        time_s=record.request.time_s,
+        gpus=list(record.gpus),
+        ports=record.ports,
+        created=record.created,
+        finished=record.finished,
+        previous=_id(record.previous),
+        next=_id(following),
+        next_try=_next_try(job, record) if troubled and following is None else None,
+        preempted_by=_id(winner),
+        preempted=list(map(allocation_id, record.preempted)),
+        migrating=record.migrating,
+        reschedule_events=list(map(_reschedule, record.reschedules)),
+        states=[],
+        engine=record.detail,
+    )
+
+
+def _id(number: int | None) -> str | None:
+    return None if number is None else allocation_id(number)
+
+
+def _state(record: AllocationRecord) -> str:
+    if record.finished is None:
+        started = any(member.started is not None for member in record.members)
+        return "running" if started or record.companions else "pending"
+    outcomes = {member.outcome for member in record.members}
+    if record.cause in _NEVER_BEGUN:
+        return "failed"
+    if Outcome.LOST in outcomes or (record.cause and outcomes == {None}):
+        return "lost"
+    return "complete" if outcomes <= _HARMLESS else "failed"
+
+
+def _next_try(job: Job, record: AllocationRecord) -> float | None:
+    for member in record.members:
+        step = job.steps[member.step]
+        task = step.tasks.get(member.position)
+        if task and task.allocation == record.id and step.phase_of(task.position) is Phase.DELAYED:
+            return task.due
+    return None
+
+
+def _reschedule(event: Reschedule) -> RescheduleView:
+    return RescheduleView(
+        time=event.time,
+        previous=allocation_id(event.allocation),
+        machine=event.machine,
+        delay_s=event.delay_s,
+        message=event.reason,
+    )
