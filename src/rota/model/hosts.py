@@ -1,5 +1,6 @@
 """Naming a host for `ssh`, and having it run a command whatever the login shell there."""
 
+import os
 import re
 from collections.abc import Sequence
 from hashlib import blake2b
@@ -62,7 +63,8 @@ def destination(text: str) -> Destination:
 
 def login_line(words: str) -> bytes:
     """The answer to `READY`: run these words of sh, with the PATH that a login would give."""
-    return f"set -- {words}; exec 3<&0 </dev/null; {_LOGIN}\n".encode()
+    line = f"set -- {words}; exec 3<&0 </dev/null; {_LOGIN}".replace("\n", "'\"$n\"'")
+    return os.fsencode(f"n=$(printf '\\nx'); n=${{n%x}}; {line}\n")
 
 
 def control_path(ssh: Sequence[str], to: Destination, kept_by: str, uid: int) -> str:
