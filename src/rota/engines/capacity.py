@@ -1,5 +1,6 @@
-"""Adding up an engine's nodes into the parts of a description."""
+"""An engine's nodes: adding them up for a description, and asking for their GPUs."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
@@ -36,3 +37,9 @@ def shapes(nodes: Collection[Node]) -> list[NodeShape]:
         NodeShape(count=count, cpus=cpus, mem_mib=mem_mib, gpus=gpus, gpu_type=kind or None)
         for (cpus, mem_mib, gpus, kind), count in sorted(counted.items())
     ]
+
+
+def gpu_pattern(gpu_type: str) -> str:
+    """A regular expression for names with those whole words, as `gpu_type_matches` has it."""
+    gap = "[^A-Za-z0-9]"
+    return f"(?i)(^|{gap})" + f"{gap}+".join(re.findall(r"[^\W_]+", gpu_type)) + f"({gap}|$)"

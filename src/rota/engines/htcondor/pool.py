@@ -1,0 +1,111 @@
+"""Reading a pool's slots: into a description, and to see whether a job can ever match."""
+
+import re
+from collections.abc import Iterable
+
+from rota.classad import Ad, Clause, explain
+from rota.classad.syntax import Literal
+from rota.engines import capacity
+from rota.engines.htcondor.status import JsonAd, number
+from rota.model.description import Description, QueueDescription
+
+WHOLE_SLOTS = "DynamicSlot =!= true"
+"""A dynamic slot is a piece of a partitionable one, whose totals include it."""
+SLOT_ATTRIBUTES = "Name,State,PartitionableSlot,MachineResources,GPUs_DeviceName"
+STANDARD_RESOURCES = ("Cpus", "Memory", "GPUs")
+
+_UNITS = {"cpus": "cpus", "memory": "mem_mib", "gpus": "gpus"}
+_PASSING = frozenset(
+    "activity clockday clockmin condorloadavg consoleidle keyboardidle loadavg mycurrenttime "
+    "remoteowner remoteuser state totalcondorloadavg totalloadavg".split()
+)
+
+
+def resources(slots: Iterable[JsonAd]) -> list[str]:
+    """Everything that some slot counts, but for disk and swap."""
+    listed = (name for slot in slots for name in str(slot.get("MachineResources", "")).split())
+    names = {name.lower(): name for name in (*STANDARD_RESOURCES, *listed)}
+    return [name for key, name in names.items() if key not in ("disk", "swap")]
+
+
+def amounts(names: Iterable[str]) -> str:
+    """Attributes for what is left of each in a slot, and for all that the slot has."""
+    return ",".join(f"{name},TotalSlot{name}" for name in names)
+
+
+def description(slots: list[JsonAd], schedds: list[JsonAd], account: str | None) -> Description:
+    names = resources(slots)
+    nodes = [_node(slot, names) for slot in slots]
+    units, shapes = capacity.units(nodes), capacity.shapes(nodes)
+    queue = QueueDescription(
+        name="pool",
+        default=True,
+        waiting=sum(number(schedd, "TotalIdleJobs") for schedd in schedds),
+        running=sum(number(schedd, "TotalRunningJobs") for schedd in schedds),
+        units=units,
+        nodes=shapes,
+    )
+    return Description(units=units, queues=[queue], nodes=shapes, matches_ads=True, account=account)
+
+
+def account(ping: str) -> str | None:
+    """Whom the schedd takes the caller for, from `condor_ping -verbose`."""
+    found = re.search(r"^Remote Mapping:\s+([\w.-]+)@", ping, re.MULTILINE)
+    return found[1] if found and found[1] != "unauthenticated" else None
+
+
+def _node(slot: JsonAd, names: list[str]) -> capacity.Node:
+    folded = {key.lower(): value for key, value in slot.items()}
+    idle = slot.get("PartitionableSlot") or slot.get("State") in ("Unclaimed", "Owner", "Drained")
+    total, used = {}, {}
+    for name in names:
+        key = name.lower()
+        left = number(folded, key)
+        whole = number(folded, f"totalslot{key}") or left
+        if whole or key in ("cpus", "memory"):
+            unit = _UNITS.get(key, name)
+            total[unit], used[unit] = whole, whole - left if idle else whole
+    up = slot.get("State") not in ("Owner", "Drained")
+    return capacity.Node(total, used, up, slot.get("GPUs_DeviceName"))
+
+
+def asked_of(jobs: Iterable[Ad]) -> list[str]:
+    """The attributes that jobs require of a slot."""
+    names = {name for job in jobs for name in job["Requirements"].references}
+    return sorted(name for name in names if re.fullmatch(r"\w+", name))
+
+
+def mismatch(job: Ad, slots: list[Ad], now: float) -> str | None:
+    """Why no slot could take the job even if it were empty. None when in doubt."""
+    empty = {str(place): _emptied(slot) for place, slot in enumerate(slots)}
+    doubtful = _PASSING | {
+        name.lower()
+        for slot in empty.values()
+        for name in slot
+        if not isinstance(slot[name].tree, Literal)
+    }
+    asked = set(asked_of([job]))
+    doubtful |= {name for name in asked if name in job and job[name].references}
+    failed = [
+        clause
+        for clause in explain(job["Requirements"], job, empty, now=now)
+        if clause.failing
+        and not (clause.fault or clause.used_clock)
+        and not doubtful & set(re.findall(r"\w+", clause.text.lower()))
+    ]
+    if not empty or {slot for clause in failed for slot in clause.failing} != empty.keys():
+        return None
+    everywhere = [clause for clause in failed if len(clause.failing) == len(empty)]
+    return "no slot in the pool has " + " and ".join(map(_told, everywhere or failed))
+
+
+def _emptied(slot: Ad) -> Ad:
+    prefix = "totalslot"
+    totals = [name for name in slot if name.lower().startswith(prefix)]
+    return slot.updated({name[len(prefix) :]: slot[name] for name in totals})
+
+
+def _told(clause: Clause) -> str:
+    if near := clause.nearest:
+        return f"{clause.text} (the nearest has {near.attribute} = {near.value})"
+    return clause.text
