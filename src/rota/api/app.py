@@ -3,25 +3,64 @@
 import logging
 from typing import Any
 
-from litestar import Litestar, Request, Response
+from litestar import Litestar, Request, Response, Router
+from litestar.di import Provide
 from litestar.exceptions import HTTPException
+from litestar.types import ASGIApp
 
-from rota.api.routes import Context, version_1
-from rota.model.errors import InputError, NotFoundError, RotaError, UnavailableError
+from rota.api import drains, routes, tokens
+from rota.api.context import Context, guard
+from rota.api.gate import Gate
+from rota.model.access import Caller
+from rota.model.errors import (
+    ForbiddenError,
+    InputError,
+    NotFoundError,
+    RotaError,
+    UnavailableError,
+    UnknownCallerError,
+)
 from rota.model.views import ErrorView
 
 log = logging.getLogger("rota")
 
-_STATUS = {NotFoundError: 404, InputError: 400, UnavailableError: 503}
+MODULES = (
+    routes,
+    tokens,
+    drains,
+)
+"""Each has `HANDLERS`, whose paths are below `/v1`."""
+_STATUS = {
+    NotFoundError: 404,
+    InputError: 400,
+    UnknownCallerError: 401,
+    ForbiddenError: 403,
+    UnavailableError: 503,
+}
 
 
-def create_app(context: Context) -> Litestar:
-    return Litestar(
-        [version_1(context)],
+def create_app(context: Context) -> ASGIApp:
+    async def provide_context() -> Context:
+        return context
+
+    app = Litestar(
+        [Router("/v1", route_handlers=[one for module in MODULES for one in module.HANDLERS])],
+        guards=[guard],
+        dependencies={
+            "ctx": Provide(provide_context),
+            "caller": Provide(_caller),
+            "selected": Provide(routes.selection),
+        },
         exception_handlers={Exception: _error_response},
         openapi_config=None,
         logging_config=None,
     )
+    return Gate(app, context.tokens, context.roster, context.desk.service.clock)
+
+
+async def _caller(request: Request[Any, Any, Any]) -> Caller:
+    caller: Caller = request.scope["state"]["caller"]
+    return caller
 
 
 def _error_response(request: Request[Any, Any, Any], error: Exception) -> Response[ErrorView]:

@@ -1,13 +1,13 @@
 """The routes. Each reads its request, calls the desk, and returns a view."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated
 
-from litestar import Router, get, post
-from litestar.di import NamedDependency, Provide
+from litestar import get, post
+from litestar.di import NamedDependency
 from litestar.params import FromPath, QueryParameter
+from msgspec.structs import replace
 
+from rota.api.context import ADMINS, Ctx, Who
 from rota.model.errors import InputError
 from rota.model.limits import MAX_SUBMISSION_BYTES
 from rota.model.requests import Action, Selection, StopRequest, Submission, Verb
@@ -25,36 +25,29 @@ from rota.model.views import (
     TaskView,
     WhyView,
 )
-from rota.service.desk import Desk
 from rota.service.logs import Stream
+from rota.service.privacy import shown_to
 
 MAX_PAGE = 10_000
 _LARGEST = 2**62
 _KILLED_WITHIN_S = 10
 
-
-@dataclass
-class Context:
-    desk: Desk
-    owner: str
-    """In personal mode, whoever can reach the socket is the owner."""
-    describe: Callable[[], ServerView]
-    stop: Callable[[], None]
-
-
-Ctx = NamedDependency[Context]
 Id = Annotated[str, QueryParameter(name="id")]
 Ids = Annotated[list[str] | None, QueryParameter(name="id")]
 Offset = Annotated[int, QueryParameter(ge=0, le=_LARGEST)]
 PageSize = Annotated[int, QueryParameter(ge=1, le=MAX_PAGE)]
 Attempt = Annotated[int | None, QueryParameter(ge=1)]
+Namespace = Annotated[str | None, QueryParameter()]
 StreamName = Annotated[Stream, QueryParameter()]
 
 
 async def selection(
+    ctx: Ctx,
+    caller: Who,
     ids: Ids = None,
     states: Annotated[list[TaskState] | None, QueryParameter(name="state")] = None,
     where: Annotated[list[str] | None, QueryParameter()] = None,
+    namespace: Namespace = None,
 ) -> Selection:
     values: dict[str, list[str]] = {}
     for condition in where or ():
@@ -62,78 +55,100 @@ async def selection(
         if not equals:
             raise InputError(f'"{condition}" is not a condition.', "Write it like lr=0.1.")
         values.setdefault(name, []).append(value)
-    return Selection(ids=ids or [], states=states or [], where=values)
+    if values:  # Otherwise anyone could guess at the values of another's parameters.
+        ctx.desk.lookup.check_manages(ids or [], caller, "search it by its parameters")
+    return Selection(ids=ids or [], states=states or [], where=values, namespace=namespace)
 
 
 Selected = NamedDependency[Selection]
 
 
 @post("/jobs", request_max_body_size=MAX_SUBMISSION_BYTES)
-async def submit(ctx: Ctx, data: Submission) -> Submitted:
-    return await ctx.desk.submissions.submit(ctx.owner, data)
+async def submit(ctx: Ctx, caller: Who, data: Submission) -> Submitted:
+    return await ctx.desk.submissions.submit(caller.name, data)
 
 
 @get("/jobs")
 async def jobs(
     ctx: Ctx,
+    caller: Who,
     ids: Ids = None,
     states: Annotated[list[JobState] | None, QueryParameter(name="state")] = None,
     limit: Annotated[int | None, QueryParameter(ge=0, le=_LARGEST)] = None,
     steps: Annotated[bool, QueryParameter()] = False,
+    namespace: Namespace = None,
 ) -> list[JobView]:
-    return ctx.desk.reports.jobs(ctx.owner, ids or [], states or [], limit, steps)
+    found = ctx.desk.reports.jobs(caller.name, ids or [], states or [], limit, steps, namespace)
+    return [shown_to(caller, job.owner, job) for job in found]
 
 
 @get("/tasks")
 async def tasks(
-    ctx: Ctx, selected: Selected, offset: Offset = 0, limit: PageSize = MAX_PAGE
+    ctx: Ctx, caller: Who, selected: Selected, offset: Offset = 0, limit: PageSize = MAX_PAGE
 ) -> list[TaskView]:
-    return ctx.desk.reports.tasks(ctx.owner, selected, offset, limit)
+    found = ctx.desk.reports.tasks(caller.name, selected, offset, limit)
+    owners = ctx.desk.lookup.owners(task.job for task in found)
+    return [shown_to(caller, owners[task.job], task) for task in found]
 
 
 @get("/allocations")
 async def allocations(
-    ctx: Ctx, selected: Selected, offset: Offset = 0, limit: PageSize = MAX_PAGE
+    ctx: Ctx, caller: Who, selected: Selected, offset: Offset = 0, limit: PageSize = MAX_PAGE
 ) -> list[AllocationView]:
-    return ctx.desk.reports.allocations(ctx.owner, selected, offset, limit)
+    found = ctx.desk.reports.allocations(caller.name, selected, offset, limit)
+    owners = ctx.desk.lookup.owners(one.job for one in found)
+    return [shown_to(caller, owners[one.job], one) for one in found]
 
 
 @get("/progress")
 async def progress(
-    ctx: Ctx, selected: Selected, wait_s: Annotated[float, QueryParameter(ge=0, le=60)] = 0
+    ctx: Ctx,
+    caller: Who,
+    selected: Selected,
+    wait_s: Annotated[float, QueryParameter(ge=0, le=60)] = 0,
 ) -> Progress:
-    return await ctx.desk.reports.progress(ctx.owner, selected, wait_s)
+    found = await ctx.desk.reports.progress(caller.name, selected, wait_s)
+    return replace(found, jobs=[shown_to(caller, job.owner, job) for job in found.jobs])
 
 
 @get("/detail")
-async def detail(ctx: Ctx, subject: Id) -> Detail:
-    return ctx.desk.reports.detail(ctx.owner, subject)
+async def detail(ctx: Ctx, caller: Who, subject: Id) -> Detail:
+    found = ctx.desk.reports.detail(caller.name, subject)
+    return shown_to(caller, found.job.owner, found)
 
 
 @get("/why")
-async def why(ctx: Ctx, subject: Id) -> WhyView:
-    return ctx.desk.why.explain(ctx.desk.lookup.subject(subject, ctx.owner))
+async def why(ctx: Ctx, caller: Who, text: Id) -> WhyView:
+    subject = ctx.desk.lookup.subject(text, caller.name)
+    return shown_to(caller, subject.job.record.owner, ctx.desk.why.explain(subject))
 
 
 @get("/log")
 async def log(
-    ctx: Ctx, task: Id, stream: StreamName = "stdout", attempt: Attempt = None
+    ctx: Ctx, caller: Who, task: Id, stream: StreamName = "stdout", attempt: Attempt = None
 ) -> LogView:
-    return ctx.desk.logs.describe(*ctx.desk.lookup.task(task, ctx.owner), stream, attempt)
+    step, position = ctx.desk.lookup.managed_task(task, caller, "read its logs")
+    return ctx.desk.logs.describe(step, position, stream, attempt)
 
 
 @get("/log/data", media_type="application/octet-stream")
 async def log_data(
-    ctx: Ctx, task: Id, stream: StreamName = "stdout", attempt: Attempt = None, offset: Offset = 0
+    ctx: Ctx,
+    caller: Who,
+    task: Id,
+    stream: StreamName = "stdout",
+    attempt: Attempt = None,
+    offset: Offset = 0,
 ) -> bytes:
-    logs, (step, position) = ctx.desk.logs, ctx.desk.lookup.task(task, ctx.owner)
+    logs = ctx.desk.logs
+    step, position = ctx.desk.lookup.managed_task(task, caller, "read its logs")
     number = attempt or logs.describe(step, position, stream, None).attempt
     return b"" if number is None else logs.read(step, position, stream, number, offset)
 
 
 @post("/actions/{verb:str}", status_code=200)
-async def act(ctx: Ctx, verb: FromPath[Verb], data: Action) -> list[Affected]:
-    return await ctx.desk.actions.perform(ctx.owner, verb, data)
+async def act(ctx: Ctx, caller: Who, verb: FromPath[Verb], data: Action) -> list[Affected]:
+    return await ctx.desk.actions.perform(caller, verb, data)
 
 
 @get("/providers")
@@ -142,27 +157,22 @@ async def providers(ctx: Ctx) -> list[ProviderView]:
 
 
 @get("/server")
-async def server(ctx: Ctx) -> ServerView:
-    return ctx.describe()
+async def server(ctx: Ctx, caller: Who) -> ServerView:
+    view = replace(ctx.describe(), user=caller.name, admin=caller.admin)
+    return view if caller.admin else replace(view, cautions=[])
 
 
-@post("/server/stop", status_code=200)
-async def stop(ctx: Ctx, data: StopRequest) -> ServerView:
+@post("/server/stop", status_code=200, opt=ADMINS)
+async def stop(
+    ctx: Ctx, data: StopRequest, restarting: Annotated[bool, QueryParameter()] = False
+) -> ServerView:
     if data.cancel:
         await ctx.desk.actions.cancel_everything(_KILLED_WITHIN_S)
-    ctx.stop()
+    ctx.stop(restarting)
     return ctx.describe()
 
 
-def version_1(context: Context) -> Router:
-    async def provide_context() -> Context:
-        return context
-
-    return Router(
-        "/v1",
-        route_handlers=[
-            *(submit, jobs, tasks, allocations, progress, detail, why),
-            *(log, log_data, act, providers, server, stop),
-        ],
-        dependencies={"ctx": Provide(provide_context), "selected": Provide(selection)},
-    )
+HANDLERS = [
+    *(submit, jobs, tasks, allocations, progress, detail, why),
+    *(log, log_data, act, providers, server, stop),
+]

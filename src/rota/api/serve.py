@@ -4,22 +4,24 @@ import asyncio
 import gc
 import logging
 import os
-import pwd
 import socket
 import time
-from contextlib import suppress
-
-import uvicorn
+from contextlib import ExitStack, suppress
 
 from rota import __version__
 from rota.api.app import create_app
-from rota.api.routes import Context
+from rota.api.cautions import cautions
+from rota.api.context import Context
+from rota.api.listeners import Listeners
+from rota.api.sockets import bind
 from rota.model.config import Config
-from rota.model.home import Home, socket_address
+from rota.model.home import Home
+from rota.model.shared_socket import SHARED_SOCKET
 from rota.model.views import ServerView
 from rota.service.assembly import lock_home, running_service
 from rota.service.desk import Desk
 from rota.service.lock import AlreadyRunningError, HomeLock
+from rota.service.roster import Roster
 
 __all__ = ["AlreadyRunningError", "serve"]
 
@@ -31,62 +33,74 @@ _TICK_S = 1
 def serve(home: Home, config: Config, *, exit_when_idle: bool) -> None:
     """Run in the foreground until stopped. Running tasks outlive it."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
-    lock = lock_home(home)
-    try:
-        for left_over in (home.socket, home.stopped):
-            with suppress(FileNotFoundError):
-                os.unlink(left_over)
-        asyncio.run(_serve(home, config, lock, config.idle_exit_s if exit_when_idle else 0))
-    finally:
-        lock.release()
+    access = config.access
+    # Nobody on the network could start it again.
+    idle_exit_s = config.idle_exit_s if exit_when_idle and not access.listen else 0
+    with ExitStack() as stack:
+        lock = lock_home(home)
+        stack.callback(lock.release)
+        _remove(home.stopped)
+        bound = {}
+        # The home's own comes last: once that listens, the server counts as started.
+        for path in dict.fromkeys((_public_socket(home, config), home.socket)):
+            bound[path] = stack.enter_context(bind(path, for_everyone=access.shared))
+            # Left there, the machine's socket keeps its users from starting servers of their own.
+            if path != SHARED_SOCKET:
+                stack.callback(_remove, path)
+        asyncio.run(_serve(home, config, lock, list(bound.values()), idle_exit_s))
 
 
-async def _serve(home: Home, config: Config, lock: HomeLock, idle_exit_s: int) -> None:
+def _public_socket(home: Home, config: Config) -> str:
+    return config.access.socket or (SHARED_SOCKET if config.access.shared else home.socket)
+
+
+def _remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+async def _serve(
+    home: Home, config: Config, lock: HomeLock, unix: list[socket.socket], idle_exit_s: int
+) -> None:
     async with running_service(home, config) as desk:
-        server = _Server(home, desk, lock, idle_exit_s)
-        with socket.socket(socket.AF_UNIX) as listener:
-            with socket_address(home.socket) as address:
-                listener.bind(address)
-            # What start-up made lives for good, and collections need not visit it again.
-            gc.freeze()
-            log.info("rota %s serves %s, as process %d", __version__, home.dir, os.getpid())
-            try:
-                await server.serve([listener])
-            finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(home.socket)
+        await _Server(home, desk, lock, idle_exit_s).serve(unix)
     log.info("stopped")
 
 
-def _user_name() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return str(os.getuid())  # Containers often run as a user with no name.
-
-
-class _Server(uvicorn.Server):
+class _Server(Listeners):
     def __init__(self, home: Home, desk: Desk, lock: HomeLock, idle_exit_s: int) -> None:
         self._home = home
         self._service = desk.service
+        self._endpoint = desk.tokens.endpoint
+        config = desk.service.config
+        self._shared = config.access.shared
+        self._socket = _public_socket(home, config)
+        self._roster = Roster(config.access, config.sharing.users)
+        self._cautions = list(cautions(home, config, self._roster, self._socket))
         self._lock = lock
         self._idle_exit_s = idle_exit_s
         self._started = time.time()
         self._leaving = asyncio.Event()
         self._loop = asyncio.get_running_loop()
-        app = create_app(Context(desk, _user_name(), self._describe, self._stop_for_good))
-        settings = uvicorn.Config(
-            app,
-            http="h11",
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            log_level="warning",
-            access_log=False,
-            proxy_headers=False,
-            timeout_graceful_shutdown=5,
+        context = Context(
+            desk, desk.tokens, self._roster, self._describe, self._stop, self.open_loopback
         )
-        super().__init__(settings)
+        super().__init__(create_app(context))
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup([])
+        # What start-up made lives for good, and collections need not visit it again.
+        gc.freeze()
+        log.info("rota %s serves %s, as process %d", __version__, self._home.dir, os.getpid())
+        if self._shared:
+            log.info("it is shared, at %s", self._socket)
+        for caution in self._cautions:
+            log.warning("%s", caution)
+        if self._endpoint.listener:
+            await self.listen(self._endpoint.listener, self._endpoint.tls)
+            log.info("it answers tokens at %s", self._endpoint.url)
+        for listener in sockets or ():
+            await self.listen(listener)
 
     def _describe(self) -> ServerView:
         return ServerView(
@@ -96,12 +110,19 @@ class _Server(uvicorn.Server):
             home=self._home.dir,
             started=self._started,
             problem=self._service.problem,
+            shared=self._shared,
+            socket=self._socket,
+            url=self._endpoint.url,
+            fingerprint=self._endpoint.url and self._endpoint.pin[0],
+            cautions=self._cautions,
         )
 
-    def _stop_for_good(self) -> None:
+    def _stop(self, restarting: bool) -> None:
         """Leave a mark, so that commands which are waiting do not start another server."""
         with suppress(OSError), open(self._home.stopped, "w"):
             pass
+        if self._socket == SHARED_SOCKET and not restarting:
+            _remove(self._socket)
         self._leaving.set()
 
     def handle_exit(self, sig: int, frame: object) -> None:

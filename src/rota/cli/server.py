@@ -1,4 +1,4 @@
-"""`rota server start`, `stop`, `restart`, `status` and `run`."""
+"""`rota server start`, `stop`, `restart`, `status`, `run` and `unit`."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ import click
 from rota.cli import wording
 from rota.cli.output import json_option, note, print_error, print_fields, print_json, warn
 from rota.cli.staleness import warn_if_stale
-from rota.client import launch
+from rota.client import launch, wire
 from rota.client.api import Client
 from rota.client.connection import Connection, NoServerError
 from rota.model.errors import InputError, UnavailableError
@@ -31,7 +31,8 @@ Examples:
 def server() -> None:
     """Start, stop or ask after the server.
 
-    You seldom need to: a server starts on first use, and exits when it has long been idle.
+    You seldom need to: your own server starts on first use, and exits when it has long been
+    idle. A shared one is started by its admin.
     """
 
 
@@ -55,11 +56,17 @@ def start(as_json: bool) -> None:
     client = _client()
     connection = client.connection
     started = connection.is_own and launch.start(connection.home, exit_when_idle=False)
+    _announce(client, "Started the server" if started else "Already running", as_json)
+
+
+def _announce(client: Client, news: str, as_json: bool) -> None:
     view = client.server()
     if as_json:
         print_json(view)
     else:
-        print(f"{'Started the server' if started else 'Already running'} (pid {view.pid}).")
+        print(f"{news} (pid {view.pid}).")
+    for caution in view.cautions:
+        warn(caution)
 
 
 @server.command()
@@ -77,7 +84,7 @@ def stop(cancel: bool, as_json: bool) -> None:
         and os.path.exists(connection.home.database)
     ):
         # Tasks outlive their server, and only a server can cancel them.
-        launch.start(connection.home, exit_when_idle=True)
+        launch.start(connection.home, exit_when_idle=False)
         view = client.server()
     if view.running:
         _stop(view, cancel)
@@ -99,26 +106,25 @@ def restart(as_json: bool) -> None:
     connection = client.connection
     if not connection.is_own:
         raise InputError(
-            "the server that ROTA_SERVER names cannot be started from here.",
-            "Unset it, and set ROTA_HOME to that server's home.",
+            f"the server at {connection.route.name} cannot be started from here.",
+            "Restart its service; or unset ROTA_SERVER, and set ROTA_HOME to that server's home.",
         )
+    launch.check_is_ours(connection.home)
     read_config(connection.home.config_file)  # A mistake there must not cost a working server.
     old = _look(client)
     if old.running:
-        _stop(old, cancel=False)
+        _stop(old, cancel=False, restarting=True)
     launch.start(connection.home, exit_when_idle=False)
-    view = client.server()
-    if as_json:
-        print_json(view)
-    else:
-        print(f"{'Restarted' if old.running else 'Started'} the server (pid {view.pid}).")
+    _announce(client, f"{'Restarted' if old.running else 'Started'} the server", as_json)
 
 
-def _stop(view: ServerView, cancel: bool) -> None:
+def _stop(view: ServerView, cancel: bool, restarting: bool = False) -> None:
+    client = _client(_STOP_WAIT_S)
     with suppress(NoServerError):  # It may go before its answer arrives.
-        _client(_STOP_WAIT_S).stop_server(cancel=cancel)
+        client.stop_server(cancel=cancel, restarting=restarting)
     deadline = time.monotonic() + _STOP_WAIT_S
-    while view.pid is not None and _is_alive(view.pid):
+    is_here = isinstance(client.connection.route, wire.Local)
+    while _is_alive(view.pid) if is_here else _look(client).pid == view.pid:
         if time.monotonic() > deadline:
             raise UnavailableError(
                 f"the server (pid {view.pid}) has not stopped.", f"See server.log in {view.home}."
@@ -126,7 +132,7 @@ def _stop(view: ServerView, cancel: bool) -> None:
         time.sleep(0.01)
 
 
-def _is_alive(pid: int) -> bool:
+def _is_alive(pid: int | None) -> bool:
     """A zombie has gone: in a container there may be nobody to reap it."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as stat:
@@ -153,13 +159,16 @@ def status(as_json: bool) -> None:
             "Started": view.started
             and f"{wording.date(view.started)} ({wording.ago(view.started)})",
             "Home": view.home,
-            "Socket": connection.socket,
+            "Socket": view.socket if view.running else connection.route.name,
+            "URL": view.url,
+            "Certificate": view.fingerprint and f"SHA-256 {view.fingerprint}",
+            "You": f"{view.user}{' (admin)' if view.admin else ''}" if view.shared else None,
             "Config": connection.home.config_file if connection.is_own else None,
             "Log": connection.home.server_log if connection.is_own else None,
         }
     )
-    if view.problem:
-        warn(view.problem)
+    for caution in filter(None, (view.problem, *view.cautions)):
+        warn(caution)
     warn_if_stale(client, view)
 
 
@@ -178,6 +187,8 @@ def run(detach: bool, exit_when_idle: bool) -> None:
     from rota.formats.config import read_config
 
     config = read_config(home.config_file)
+    if exit_when_idle and config.access.shared:
+        sys.exit(launch.IS_SHARED)
 
     from rota.api.serve import AlreadyRunningError, serve
 
@@ -188,3 +199,13 @@ def run(detach: bool, exit_when_idle: bool) -> None:
             raise
         print_error(str(error))
         sys.exit(launch.HOME_IS_BUSY)
+
+
+@server.command()
+def unit() -> None:
+    """Print a systemd unit for a shared server that runs this copy of rota."""
+    from importlib.resources import files
+
+    escaped = sys.executable.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
+    text = files("rota.cli").joinpath("rota.service").read_text()
+    print(text.replace("/usr/bin/python3", f'"{escaped}"'), end="")

@@ -29,7 +29,7 @@ class Client:
     def submit(self, job: JobSpec, *, refuse_unrunnable: bool = False) -> views.Submitted:
         token = os.urandom(16).hex()
         submission = Submission(job=job, token=token, refuse_unrunnable=refuse_unrunnable)
-        return self._post(views.Submitted, "/v1/jobs", submission)
+        return self.post(views.Submitted, "/v1/jobs", submission)
 
     def jobs(
         self,
@@ -38,8 +38,11 @@ class Client:
         limit: int | None = None,
         *,
         steps: bool = False,
+        namespace: str | None = None,
     ) -> list[views.JobView]:
-        encoded = encoded_jobs(self.connection, ids, states, limit, steps=steps)
+        encoded = encoded_jobs(
+            self.connection, ids, states, limit, steps=steps, namespace=namespace
+        )
         return _decode(list[views.JobView], encoded)
 
     def tasks(self, selection: Selection, limit: int | None = None) -> Iterator[views.TaskView]:
@@ -53,13 +56,13 @@ class Client:
     def progress(self, selection: Selection, wait_s: float = 0) -> views.Progress:
         """Answers as soon as the selection is done, or else after `wait_s`."""
         query = [*_query(selection), ("wait_s", f"{wait_s:.3f}")]
-        return self._get(views.Progress, "/v1/progress", query)
+        return self.get(views.Progress, "/v1/progress", query)
 
     def detail(self, reference: str) -> views.Detail:
-        return self._get(views.Detail, "/v1/detail", [("id", reference)])
+        return self.get(views.Detail, "/v1/detail", [("id", reference)])
 
     def why(self, reference: str) -> views.WhyView:
-        answer = self._get(views.WhyView, "/v1/why", [("id", reference)])
+        answer = self.get(views.WhyView, "/v1/why", [("id", reference)])
         if answer.stderr_files:
             from rota.client.logs import quote_own_files
 
@@ -68,7 +71,7 @@ class Client:
 
     def log(self, task: str, stream: Stream, attempt: int | None = None) -> views.LogView:
         query = [("id", task), ("stream", stream), ("attempt", attempt)]
-        return self._get(views.LogView, "/v1/log", query)
+        return self.get(views.LogView, "/v1/log", query)
 
     def log_data(self, task: str, stream: Stream, attempt: int, offset: int) -> bytes:
         query = [("id", task), ("stream", stream), ("attempt", attempt), ("offset", offset)]
@@ -77,30 +80,31 @@ class Client:
     def act(self, verb: Verb, action: Action) -> list[views.Affected]:
         # If it had to be sent again, `last` could by then mean another job.
         pinned = msgspec.structs.replace(action, selection=self.pin(action.selection))
-        return self._post(list[views.Affected], f"/v1/actions/{verb}", pinned)
+        return self.post(list[views.Affected], f"/v1/actions/{verb}", pinned)
 
     def providers(self) -> list[views.ProviderView]:
-        return self._get(list[views.ProviderView], "/v1/providers")
+        return self.get(list[views.ProviderView], "/v1/providers")
 
     def server(self) -> views.ServerView:
-        return self._get(views.ServerView, "/v1/server")
+        return self.get(views.ServerView, "/v1/server")
 
-    def stop_server(self, *, cancel: bool) -> views.ServerView:
-        return self._post(views.ServerView, "/v1/server/stop", StopRequest(cancel=cancel))
+    def stop_server(self, *, cancel: bool, restarting: bool = False) -> views.ServerView:
+        path = "/v1/server/stop?restarting=true" if restarting else "/v1/server/stop"
+        return self.post(views.ServerView, path, StopRequest(cancel=cancel))
 
     def pin(self, selection: Selection) -> Selection:
         """The same selection, with numbers in place of `last` and names, whose meaning can move."""
-        ids = [pinned for text in selection.ids for pinned in self._pin(text)]
+        ids = [pinned for text in selection.ids for pinned in self._pin(text, selection.namespace)]
         return msgspec.structs.replace(selection, ids=ids)
 
-    def _pin(self, text: str) -> list[str]:
+    def _pin(self, text: str, namespace: str | None) -> list[str]:
         name = re.split("[/:]", text)[0]
         if re.fullmatch("a?[0-9]+|[0-9]+_[0-9]+", name):
             return [text]
         # A name may itself hold a slash or a colon.
         pinned = [
             str(job.id) + ("" if job.name == text else text.removeprefix(name))
-            for job in self.jobs([text])
+            for job in self.jobs([text], namespace=namespace)
         ]
         return pinned or [text]  # Never dropped: a selection with no ids means every job.
 
@@ -109,16 +113,16 @@ class Client:
     ) -> Iterator[T]:
         query, offset = _query(self.pin(selection)), 0
         while size := _PAGE if limit is None else min(_PAGE, limit - offset):
-            page = self._get(kind, path, [*query, ("offset", offset), ("limit", size)])
+            page = self.get(kind, path, [*query, ("offset", offset), ("limit", size)])
             yield from page
             if len(page) < size:
                 return
             offset += size
 
-    def _get(self, kind: type[T], path: str, query: Query = ()) -> T:
+    def get(self, kind: type[T], path: str, query: Query = ()) -> T:
         return _decode(kind, self.connection.send(path, query))
 
-    def _post(self, kind: type[T], path: str, request: msgspec.Struct) -> T:
+    def post(self, kind: type[T], path: str, request: msgspec.Struct) -> T:
         try:
             body = msgspec.json.encode(request)
         except UnicodeEncodeError as error:
@@ -148,4 +152,5 @@ def _query(selection: Selection) -> list[tuple[str, object]]:
         *(("id", text) for text in selection.ids),
         *(("state", state) for state in selection.states),
         *(("where", pair) for pair in where),
+        ("namespace", selection.namespace),
     ]

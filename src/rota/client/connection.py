@@ -2,11 +2,20 @@
 
 import math
 import os
+import socket
 import time
 from collections.abc import Callable
 
 from rota.client import wire
-from rota.model.errors import InputError, NotFoundError, Origin, RotaError, UnavailableError
+from rota.client.discovery import other_server
+from rota.model.errors import (
+    ForbiddenError,
+    InputError,
+    NotFoundError,
+    RotaError,
+    UnavailableError,
+    UnknownCallerError,
+)
 from rota.model.home import Home
 
 _TRIES = 6
@@ -45,10 +54,12 @@ class Connection:
 
         The function is told the cause of each such wait.
         """
-        named = _named_socket()
+        other = other_server()
         self.home = Home.find()
-        self.socket = named or self.home.socket
-        self.is_own = named is None
+        self.route = other or wire.Local(self.home.socket)
+        self.is_own = other is None
+        if isinstance(other, wire.Tunnel):
+            other.may_start = may_start
         self.deadline = math.inf
         """On the monotonic clock: when to stop waiting for the server."""
         self._may_start = may_start and self.is_own
@@ -80,22 +91,32 @@ class Connection:
         """Act as a new command would, which starts a server even after a stop."""
         self._answered = self._saw_stop = False
 
-    def _try(self, resource: str, body: bytes | None) -> bytes:
+    def open(self) -> socket.socket:
+        """A stream to the server, for one request."""
         timeout_s = min(self._timeout_s, max(self.deadline - time.monotonic(), 0) + 5)
         try:
-            try:
-                reply = wire.exchange(self.socket, resource, body, timeout_s)
-            except wire.NoListenerError:
-                self._start()
-                reply = wire.exchange(self.socket, resource, body, timeout_s)
+            peer = self.route.connect(timeout_s)
+        except wire.NoListenerError:
+            self._start()
+            peer = self.route.connect(timeout_s)
+        peer.settimeout(timeout_s)
+        return peer
+
+    def _try(self, resource: str, body: bytes | None) -> bytes:
+        kind = _OutageError if self._patient else UnavailableError
+        try:
+            with self.open() as peer:
+                reply = wire.exchange(peer, resource, body, self.route.headers)
         except ConnectionError:
             raise _OutageError("the server went away.", self._see_log()) from None
         except TimeoutError:
-            kind = _OutageError if self._patient else UnavailableError
             raise self._silence(kind) from None
         except OSError as error:
-            cause = f"cannot reach the server at {self.socket}: {error.strerror or error}."
-            raise UnavailableError(cause) from None
+            cause = f"cannot reach the server at {self.route.name}: {error.strerror or error}."
+            if self.is_own and isinstance(error, PermissionError):
+                mend = "A home is private. To use a shared server, set ROTA_SERVER to its socket."
+                raise UnavailableError(cause, mend) from None
+            raise kind(cause) from None
         if reply.status >= 300:
             raise self._refusal(reply)
         self._answered, self._saw_stop = True, False
@@ -108,9 +129,8 @@ class Connection:
     def _start(self) -> None:
         if not self._may_start:
             if self._patient:
-                raise _OutageError(f"the server at {self.socket} went away.")
-            mend = "" if self.is_own else "Start it, or unset ROTA_SERVER to use your own."
-            raise NoServerError(f"no server is running at {self.socket}.", mend)
+                raise _OutageError(f"the server at {self.route.name} went away.")
+            raise NoServerError(f"no server is running at {self.route.name}.", self._alternative())
         # Once seen, a stop is remembered: its mark goes while the next server is still starting.
         self._saw_stop |= self._answered and os.path.exists(self.home.stopped)
         if self._saw_stop:
@@ -119,6 +139,10 @@ class Connection:
 
         try:
             launch.start(self.home, exit_when_idle=True)
+        except launch.NotOnDemandError as error:
+            raise (_OutageError if self._patient else NoServerError)(
+                error.cause, error.mend
+            ) from None
         except InputError as error:
             if not self._answered:
                 raise
@@ -138,28 +162,24 @@ class Connection:
             return _OutageError(view.cause, view.mend)
         if reply.status >= 500:
             return _SetbackError(view.cause, view.mend or self._see_log())
-        kinds = {401: UnavailableError, 403: UnavailableError, 404: NotFoundError}
+        kinds = {401: UnknownCallerError, 403: ForbiddenError, 404: NotFoundError}
         return kinds.get(reply.status, InputError)(view.cause, view.mend)
 
     def _silence(self, kind: type[UnavailableError]) -> UnavailableError:
-        pid = wire.listener_pid(self.socket)
+        pid = self.is_own and wire.listener_pid(self.home.socket)
         if not pid:
             return kind("the server does not answer.", self._see_log())
         mend = f"If it is stuck, `kill -9 {pid}` ends it, and tasks carry on. {self._see_log()}"
         return kind(f"the server (pid {pid}) does not answer.", mend.rstrip())
 
+    def _alternative(self) -> str:
+        if self.is_own:
+            return ""
+        if os.environ.get("ROTA_SERVER"):
+            return "Start it, or unset ROTA_SERVER to use your own."
+        return (
+            "It is this machine's shared server. Ask its admin, or set ROTA_HOME to run your own."
+        )
+
     def _see_log(self) -> str:
         return f"Its log is {self.home.server_log}." if self.is_own else ""
-
-
-def _named_socket() -> str | None:
-    named = os.environ.get("ROTA_SERVER")
-    if not named:
-        return None
-    if "://" in named:
-        raise InputError(
-            f"reaching a server by {named.partition('://')[0]}:// is not built yet.",
-            "Give the path of a server's socket, or unset it.",
-            Origin("ROTA_SERVER"),
-        )
-    return os.path.abspath(os.path.expanduser(named))

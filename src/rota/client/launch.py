@@ -13,15 +13,24 @@ from rota.model.home import Home
 
 HOME_IS_BUSY = os.EX_TEMPFAIL
 """The exit status of a detached server that found another holding the home."""
+IS_SHARED = os.EX_NOPERM
+"""The exit status of a server that was started on first use, and found that it is a shared one."""
 
 _KILLED = -signal.SIGKILL % 256
 _BUSY_WAIT_S = 60
 _ERROR_MARK = "error: "
 
 
+class NotOnDemandError(UnavailableError):
+    """Starting this home's server is for its admin to do."""
+
+
 def start(home: Home, *, exit_when_idle: bool) -> bool:
     """Return once a server listens, and say whether this call started it."""
     try:
+        if listening(home.socket):
+            return False
+        check_is_ours(home)
         _make_folders(home)
         with open(f"{home.dir}/run/start.lock", "ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -40,6 +49,16 @@ def start(home: Home, *, exit_when_idle: bool) -> bool:
             "Set ROTA_HOME to a folder that you can write to.",
         ) from None
     return False
+
+
+def check_is_ours(home: Home) -> None:
+    """Root would run the owner's tasks and hooks as root, and leave files of its own there."""
+    private = os.path.dirname(home.socket)
+    if os.geteuid() == 0 and os.path.exists(private) and os.stat(private).st_uid != 0:
+        raise NotOnDemandError(
+            f"{home.dir} is another account's home, so root does not start its server.",
+            "Start it from that account.",
+        )
 
 
 def detach(home: Home) -> None:
@@ -93,6 +112,11 @@ def _environment(home: Home) -> dict[str, str]:
 
 
 def _start_up_error(home: Home, status: int, said: str) -> RotaError:
+    if status == IS_SHARED:
+        return NotOnDemandError(
+            f"the shared server of {home.dir} is not running, and never starts by itself.",
+            "Start its service, or: rota server start",
+        )
     _, found, message = f"\n{said}".rpartition(f"\n{_ERROR_MARK}")
     if found:
         kind = InputError if status == InputError.exit_status else UnavailableError

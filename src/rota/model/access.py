@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from rota.model.errors import ForbiddenError
 
 NAME = r"\w[\w.@$\\-]{0,63}"
-"""A pattern for the names of users, groups, runners and peers. Directory services add `@` and `\\`."""
+"""Of a user, group, runner or peer. Directory services put `@` and a backslash in names."""
 MAX_TOKEN_LIFETIME_S = 100 * 365 * 86400
 
 

@@ -1,17 +1,19 @@
 """Cancel, hold, release, retry, edit and purge: from a selection to the core's events."""
 
 import asyncio
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from rota.core import events
 from rota.core.job import Job
+from rota.core.limits import check_queued
 from rota.core.profiles import changed, first_profile, withheld
+from rota.model.access import Caller
 from rota.model.errors import InputError
 from rota.model.job import Request
-from rota.model.records import JobRecord, Phase, Profile
+from rota.model.records import WENT_WRONG, JobRecord, Phase, Profile
 from rota.model.requests import Action, Changes, Selection, Verb
 from rota.model.states import TaskState
 from rota.model.validate import check_request
@@ -35,8 +37,9 @@ class Actions:
         # Two retries of one finished job must not both bring it back from the store.
         self._one_at_a_time = asyncio.Lock()
 
-    async def perform(self, owner: str, verb: Verb, action: Action) -> list[Affected]:
-        selection, changes = action.selection, action.changes
+    async def perform(self, caller: Caller, verb: Verb, action: Action) -> list[Affected]:
+        owner, selection, changes = caller.name, action.selection, action.changes
+        self._lookup.check_manages(selection.ids, caller, f"{verb} it")
         _check_changes(verb, changes)
         if changes != Changes() and self._service.state.hooks.on_submit:
             for pick in self._lookup.pick(selection, owner, unfinished=verb is Verb.EDIT):
@@ -45,7 +48,7 @@ class Actions:
             async with self._one_at_a_time:
                 if verb is Verb.PURGE:
                     return await self._purge(owner, selection)
-                return await self._retry(self._lookup.pick(selection, owner), selection, changes)
+                return await self._retry(caller, selection, changes)
         picks = self._lookup.pick(selection, owner, unfinished=True)
         match verb:
             case Verb.CANCEL:
@@ -119,11 +122,12 @@ class Actions:
         return affected
 
     async def _retry(
-        self, picks: list[Picked], selection: Selection, changes: Changes
+        self, caller: Caller, selection: Selection, changes: Changes
     ) -> list[Affected]:
-        store = self._service.store
+        store, picks = self._service.store, self._lookup.pick(selection, caller.name)
         affected: dict[int, Affected] = {}
         with_cancelled = TaskState.CANCELLED in selection.states
+        self._check_room(picks, with_cancelled)
         todo = deque((p.job.record, _to_retry(p, with_cancelled), changes) for p in picks)
         while todo:
             record, tasks, its_changes = todo.popleft()
@@ -132,12 +136,23 @@ class Actions:
             [count] = await self._service.request([self._retry_event(record, tasks, its_changes)])
             affected[record.id] = Affected(job=record.id, tasks=count)
             if count:
-                todo += ((other, {}, Changes()) for other in store.jobs_blocked_by(record.id))
+                blocked = store.jobs_blocked_by(record.id)
+                todo += ((other, {}, Changes()) for other in blocked if caller.manages(other.owner))
             elif blocker := self._lookup.record(record.id).blocked_by:
                 mend = "retry that one" if store.job(blocker) else "it is purged, so submit afresh"
                 warning = f"job {record.id} is skipped because of job {blocker}; {mend}"
                 affected[record.id].warnings.append(warning)
         return self._warn_of_hopeless(list(affected.values()))
+
+    def _check_room(self, picks: list[Picked], with_cancelled: bool) -> None:
+        """What is retried joins the queue, and counts against `max_queued` as a submission does."""
+        added: Counter[tuple[str, str]] = Counter()
+        for pick in picks:
+            record = pick.job.record
+            for step, positions in pick.job.by_step(_to_retry(pick, with_cancelled)):
+                added[record.owner, record.namespace] += len(step.among(positions, WENT_WRONG))
+        for (owner, namespace), tasks in (+added).items():
+            check_queued(self._service.state, owner, namespace, tasks)
 
     def _retry_event(
         self, record: JobRecord, tasks: events.Tasks, changes: Changes

@@ -1,11 +1,12 @@
 """From what a user names to jobs and tasks, whether these are in memory or have finished."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from rota.core.events import Tasks
 from rota.core.job import Job, Step
 from rota.core.restore import restore_job
+from rota.model.access import Caller
 from rota.model.errors import InputError, NotFoundError, suggest
 from rota.model.ids import LAST, Reference, is_id, parse_allocation, parse_reference
 from rota.model.ranges import RangeSet
@@ -14,6 +15,7 @@ from rota.model.requests import Selection
 from rota.model.states import Outcome
 from rota.model.units import plural
 from rota.service.service import Service
+from rota.store.store import ALL
 
 _FINISHED_KEPT = 8
 
@@ -80,22 +82,31 @@ class Lookup:
             )
         return record
 
-    def records(self, text: str, owner: str) -> tuple[list[JobRecord], Reference]:
+    def records(
+        self, text: str, owner: str, namespace: str | None = None
+    ) -> tuple[list[JobRecord], Reference]:
         """The jobs that an id means, oldest first. A name may mean several."""
-        if not is_id(text) and (named := self._store.jobs_named(owner, text)):
+
+        def within(records: list[JobRecord]) -> list[JobRecord]:
+            return [record for record in records if namespace in (None, record.namespace)]
+
+        if not is_id(text) and (named := within(self._store.jobs_named(owner, text))):
             return named, Reference(text)
         reference = parse_reference(text)
+        there = "" if namespace is None else f' in the namespace "{namespace}"'
         if isinstance(reference.job, int):
-            return [self.record(reference.job)], reference
+            if numbered := within([self.record(reference.job)]):
+                return numbered, reference
+            raise NotFoundError(f"job {reference.job} is not{there}.", "Leave out --namespace.")
         if reference.job == LAST:
-            if latest := self._store.latest_jobs_of(owner, 1):
-                return latest, reference
-            raise NotFoundError("you have no jobs yet.", "Try: rota run -- echo hello")
-        if named := self._store.jobs_named(owner, reference.job):
+            if latest := within(self._store.latest_jobs_of(owner, ALL if there else 1)):
+                return [max(latest, key=lambda record: record.id)], reference
+            raise NotFoundError(f"you have no jobs{there} yet.", "Try: rota run -- echo hello")
+        if named := within(self._store.jobs_named(owner, reference.job)):
             return named, reference
-        names = {record.name for record in self._store.latest_jobs_of(owner, 200)}
+        names = {record.name for record in within(self._store.latest_jobs_of(owner, 200))}
         raise NotFoundError(
-            f'you have no job called "{reference.job}".',
+            f'you have no job called "{reference.job}"{there}.',
             suggest(reference.job, names, "`rota status` lists the jobs."),
         )
 
@@ -130,6 +141,21 @@ class Lookup:
             )
         return step, positions.first
 
+    def managed_task(self, text: str, caller: Caller, deed: str) -> tuple[Step, int]:
+        """A task that the caller may do more than look at."""
+        self.check_manages([text], caller, deed)
+        return self.task(text, caller.name)
+
+    def check_manages(self, ids: Iterable[str], caller: Caller, deed: str) -> None:
+        """Names, `last`, and a selection with no ids, only ever mean the caller's own jobs."""
+        for text in () if caller.admin else ids:
+            allocation = self.allocation(text)
+            for record in self.records(str(allocation.job) if allocation else text, caller.name)[0]:
+                caller.check_manages(record.id, record.owner, deed)
+
+    def owners(self, jobs: Iterable[int]) -> dict[int, str]:
+        return {job: self.record(job).owner for job in set(jobs)}
+
     def pick(self, selection: Selection, owner: str, unfinished: bool = False) -> list[Picked]:
         """With no ids: all of the owner's jobs, or all that are `unfinished`."""
         filtered = bool(selection.states or selection.where)
@@ -159,11 +185,12 @@ class Lookup:
     def _named(self, selection: Selection, owner: str, unfinished: bool) -> Iterator[Picked]:
         for text in selection.ids:
             if allocation := self.allocation(text):
-                job = self.job(self.record(allocation.job))
+                [record], _ = self.records(str(allocation.job), owner, selection.namespace)
+                job = self.job(record)
                 for member in (member for member in allocation.members if not member.returned):
                     yield Picked(job, {member.step: RangeSet.of(member.position)}, False)
                 continue
-            records, reference = self.records(text, owner)
+            records, reference = self.records(text, owner, selection.namespace)
             for record in records:
                 subject = _narrow(self.job(record), reference)
                 yield Picked(subject.job, subject.tasks, subject.step is None)
@@ -171,7 +198,8 @@ class Lookup:
             store = self._store
             for record in store.unfinished_jobs() if unfinished else store.latest_jobs_of(owner):
                 has_state = not selection.states or record.counts.keys() & selection.states
-                if record.owner == owner and has_state:
+                is_there = selection.namespace in (None, record.namespace)
+                if record.owner == owner and has_state and is_there:
                     job = self.job(record)
                     yield Picked(job, job.everything(), True)
 

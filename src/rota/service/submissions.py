@@ -3,12 +3,14 @@
 import asyncio
 import secrets
 from collections.abc import Iterable
+from contextlib import nullcontext
 
 from msgspec.structs import replace
 
 from rota.classad import ClassAdSyntaxError, is_name, parse
 from rota.core import jobs
 from rota.core.events import Submit
+from rota.core.limits import check_queued
 from rota.model.errors import InputError
 from rota.model.job import JobSpec, Request
 from rota.model.records import JobRecord, Usage
@@ -31,6 +33,7 @@ class Submissions:
         self._lookup = lookup
         self._hooks = hooks
         self._under_way: dict[tuple[str, str], asyncio.Task[Submitted]] = {}
+        self._counting = asyncio.Lock()
 
     async def submit(self, owner: str, submission: Submission) -> Submitted:
         """A token that is known, or is being dealt with, gives the job that it first gave."""
@@ -67,8 +70,19 @@ class Submissions:
                 "Nothing was submitted. `rota providers` shows what there is; "
                 "`rota submit` would queue it anyway.",
             )
-        [job] = await service.request([event])
+        job = await self._enqueue(event, sum(sizes))
         return Submitted(id=job, tasks=sum(sizes), warnings=warnings + hopeless)
+
+    async def _enqueue(self, event: Submit, tasks: int) -> int:
+        """Jobs under a `max_queued` take turns, or else several could pass it in one commit."""
+        service, spec = self._service, event.spec
+        budgets = service.state.accounts.budgets(event.owner, spec.namespace)
+        limited = any(budget.limits.queued is not None for budget in budgets)
+        done = sum(stop - start for step in spec.steps for start, stop in step.up_to_date)
+        async with self._counting if limited else nullcontext():
+            check_queued(service.state, event.owner, spec.namespace, tasks - done)
+            [job] = await service.request([event])
+        return job
 
     def _with_job_ids(self, owner: str, spec: JobSpec) -> JobSpec:
         after = [
