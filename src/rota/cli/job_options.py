@@ -71,7 +71,7 @@ _JOB = (
     _Option("--pty", None, "Run the command on your terminal, like an interactive shell."),
     _Option("-d --dependency", "KIND:JOB", "afterok:12, afterany or afternotok.", repeats=True),
     _Option("-H --hold", None, "Start nothing until the job is released."),
-    _Option("--namespace", "NAME", "The job's namespace."),
+    _Option("--namespace", "NAME", "The job's namespace. The default is $ROTA_NAMESPACE."),
     _Option("-o --output", "FILE", "Write output here. %j is the id, %a the index, %x the name."),
     _Option("-e --error", "FILE", "Write stderr here, and not with the output."),
     _Option("-D --chdir", "DIR", "The working directory."),
@@ -96,7 +96,12 @@ def job_options(command: _Command) -> _Command:
     def with_job(*args: Any, job_words: tuple[str, ...], **rest: Any) -> Any:
         from rota.client.prepare import prepare
 
-        prepared = prepare(job_words, _take(_JOB, rest), came_after_dashes())
+        options = _take(_JOB, rest)
+        if "pty" in options and click.get_current_context().command.name == "submit":
+            raise InputError(
+                "a terminal needs a client that stays.", "Use `rota run`.", Origin("--pty")
+            )
+        prepared = prepare(job_words, options, came_after_dashes())
         return command(*args, prepared=prepared, **rest)
 
     decorated = _add(_JOB, with_job)

@@ -1,6 +1,7 @@
 """`rota logs`."""
 
 import sys
+import time
 from collections.abc import Iterator
 
 import click
@@ -12,7 +13,8 @@ from rota.cli.output import harmless, note, paint, warn, write_bytes
 from rota.client.api import Client, Stream
 from rota.client.connection import Connection
 from rota.client.logs import LogReader
-from rota.model.errors import NotFoundError
+from rota.model.companions import parse_companion
+from rota.model.errors import InputError, NotFoundError
 from rota.model.limits import MAX_NUMBER
 from rota.model.requests import Selection
 from rota.model.states import TaskState
@@ -30,7 +32,8 @@ Examples:
   rota logs -f                           follow your latest job
   rota logs 12/map:3 --attempt 1         an earlier attempt
   rota logs 12 --state failed --stderr   what the failures said
-  rota logs 12/count > counts.txt        every task's output, in order"""
+  rota logs 12/count > counts.txt        every task's output, in order
+  rota logs a57/setup                    an allocation's setup, cleanup or sidecar"""
 )
 @selection_arguments
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the tasks end.")
@@ -41,13 +44,19 @@ Examples:
     metavar="N",
     help="This attempt, not the latest.",
 )
-def logs(selection: Selection, follow: bool, stderr: bool, attempt: int | None) -> None:
+@click.option("--of", metavar="NAME", help="Print the tasks' setup, cleanup or sidecar, not them.")
+def logs(
+    selection: Selection, follow: bool, stderr: bool, attempt: int | None, of: str | None
+) -> None:
     """Print the output of a task, byte for byte.
 
     The tasks of a step or a job are printed in order, each under a heading that goes to stderr.
     """
     client = Client(Connection(on_outage=note if follow else None))
     stream: Stream = "stderr" if stderr else "stdout"
+    if of or any(map(parse_companion, selection.ids)):
+        _print_companions(client, _companions(client, selection, of, attempt), stream, follow)
+        return
     selection = client.pin(or_last(selection))
     first = list(client.tasks(selection, limit=2))
     if not first:
@@ -63,8 +72,7 @@ def logs(selection: Selection, follow: bool, stderr: bool, attempt: int | None) 
     for task in tasks:
         for at, data in enumerate(_output(client, task, stream, attempt, follow)):
             if several and at == 0:
-                heading = harmless(f"==> {task.id} {wording.params(task.params)}".rstrip() + " <==")
-                print(paint(heading, "dim", sys.stderr), file=sys.stderr, flush=True)
+                _print_heading(f"{task.id} {wording.params(task.params)}".rstrip())
             write_bytes(sys.stdout, data)
             printed = True
         most_attempts = max(most_attempts, len(task.attempts))
@@ -74,6 +82,55 @@ def logs(selection: Selection, follow: bool, stderr: bool, attempt: int | None) 
         note(f"Nothing has started, so there is no output. Try `rota why {first[0].id}`.")
     elif not printed and sys.stdout.isatty():
         note(f"Nothing was written to {stream}." + ("" if stderr else " Try --stderr."))
+
+
+def _print_heading(title: str) -> None:
+    print(paint(harmless(f"==> {title} <=="), "dim", sys.stderr), file=sys.stderr, flush=True)
+
+
+def _companions(
+    client: Client, selection: Selection, name: str | None, attempt: int | None
+) -> list[str]:
+    """Ids like `a57/setup`: those given, or those of the allocations that the tasks ran in."""
+    if any(map(parse_companion, selection.ids)):
+        if name or attempt or not all(map(parse_companion, selection.ids)):
+            raise InputError(
+                "an id like a57/setup says it all.", "Leave out other ids, --of and --attempt."
+            )
+        return selection.ids
+    allocations = {
+        one.allocation: None
+        for task in client.tasks(or_last(selection))
+        for one in (task.attempts if attempt else task.attempts[-1:])
+        if attempt in (None, one.number)
+    }
+    if not allocations:
+        note("Nothing has started, so there is no output.")
+    return [f"{allocation}/{name}" for allocation in allocations]
+
+
+def _print_companions(client: Client, ids: list[str], stream: Stream, follow: bool) -> None:
+    """Among several allocations, some may well be of steps that have no such companion."""
+    missing: list[NotFoundError] = []
+    for companion in ids:
+        try:
+            client.log(companion, stream)
+        except NotFoundError as error:
+            missing.append(error)
+            continue
+        if ids[1:]:
+            _print_heading(companion)
+        reader = LogReader(client, companion, stream)
+        while True:
+            for data in reader.read():
+                write_bytes(sys.stdout, data)
+            if reader.ended or not follow:
+                break
+            time.sleep(_POLL_S)
+        if reader.problem:
+            warn(reader.problem)
+    if ids and len(missing) == len(ids):
+        raise missing[0]
 
 
 def _without_crowds(client: Client, selection: Selection, follow: bool) -> Selection:

@@ -18,6 +18,7 @@ from rota.cli.watch import Watcher
 from rota.client.api import Client
 from rota.client.logs import LogReader
 from rota.client.prepare import Prepared
+from rota.model.job import JobSpec
 from rota.model.requests import Action, Selection, Verb
 from rota.model.states import Outcome, TaskState
 from rota.model.views import Progress
@@ -34,6 +35,7 @@ _ORDINARY_WAITS = frozenset({"resources", "reservation", "limit", "dependency", 
 Examples:
   rota run pipeline.yaml
   rota run --gpus 1 --mem 16G -- python train.py
+  rota run --pty --gpus 1 -- bash
   rota run -j 4 -- gzip {} ::: *.txt
   rota run sweep.yaml --param lr=0.1,0.01 --set train.gpus=1""",
 )
@@ -49,15 +51,20 @@ def run(prepared: Prepared, as_json: bool) -> None:
         warn(warning)
     watcher = Watcher()
     client = watcher.client
+    if prepared.job.steps[0].pty:
+        click.get_current_context().exit(_run_on_terminal(client, prepared.job, as_json))
+    has_ports = any(step.request.ports for step in prepared.job.steps)
     warn_if_stale(client)  # While a server starts, Ctrl-C can still leave with nothing submitted.
     with _first_interrupt_deferred() as interrupts:
         submitted = client.submit(prepared.job, refuse_unrunnable=True)
         adopt_outputs(prepared.job)
         job = Selection(ids=[str(submitted.id)])
-        lone = _LoneTask(client, job) if submitted.tasks == 1 and not as_json else None
+        lone = _LoneTask(client, job, has_ports) if submitted.tasks == 1 and not as_json else None
         follow = lone.follow if lone else lambda: watcher.watch(job)
         for warning in submitted.warnings:
             warn(warning)
+        if has_ports and not lone:
+            note(f"`rota allocs {submitted.id}` shows the tasks' ports.")
     try:
         if interrupts:
             raise KeyboardInterrupt
@@ -77,6 +84,21 @@ def run(prepared: Prepared, as_json: bool) -> None:
         print_json(progress.jobs[0])
     if not progress.succeeded:
         click.get_current_context().exit(1)
+
+
+def _run_on_terminal(client: Client, spec: JobSpec, as_json: bool) -> int:
+    from rota.cli.interactive import attend, check_can_attach
+    from rota.client.terminal import Attachment
+
+    check_can_attach(client, as_json)
+    warn_if_stale(client)
+    attachment = Attachment()
+    # If we leave before the job is known, it finds nobody when it starts, and ends at once.
+    submitted = client.submit(attachment.invite(spec), refuse_unrunnable=True)
+    for warning in submitted.warnings:
+        warn(warning)
+    job = Selection(ids=[str(submitted.id)])
+    return attend(client, job, attachment.attach, _LoneTask(client, job, False).explain_a_wait)
 
 
 @contextmanager
@@ -116,8 +138,9 @@ def _leaving(client: Client, job: Selection) -> Iterator[None]:
 class _LoneTask:
     """Passes on a task's two streams as if it ran here."""
 
-    def __init__(self, client: Client, job: Selection) -> None:
+    def __init__(self, client: Client, job: Selection, has_ports: bool) -> None:
         self._client = client
+        self._addresses: list[str] | None = [] if has_ports else None
         self._job = job
         self._readers = [
             (LogReader(client, job.ids[0], "stdout", first=1, read_files=False), sys.stdout),
@@ -132,6 +155,8 @@ class _LoneTask:
         while True:
             progress = self._client.progress(self._job, wait_s)
             wait_s = min(wait_s * 1.2, _SLOWEST_POLL_S)
+            if self._addresses is not None and progress.counts.get(TaskState.RUNNING):
+                self._tell_addresses()
             for reader, stream in self._readers:
                 for data in reader.read():
                     write_bytes(stream, data)
@@ -141,9 +166,19 @@ class _LoneTask:
                     if reader.problem:
                         warn(reader.problem)
                 return progress
-            self._explain_a_wait(progress)
+            self.explain_a_wait(progress)
 
-    def _explain_a_wait(self, progress: Progress) -> None:
+    def _tell_addresses(self) -> None:
+        """Whenever they change, as they may when the task starts again."""
+        for attempt in next(self._client.tasks(self._job)).attempts[-1:]:
+            held = self._client.detail(attempt.allocation).allocation
+            ports = held.ports.items() if held else ()
+            addresses = [f"Port {label}: {held and held.host}:{number}" for label, number in ports]
+            if addresses and addresses != self._addresses:
+                self._addresses = addresses
+                note("\n".join(addresses))
+
+    def explain_a_wait(self, progress: Progress) -> None:
         """Once for each reason: silence would look like a slow command."""
         now = time.monotonic()
         if progress.counts.get(TaskState.RUNNING):

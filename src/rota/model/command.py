@@ -22,6 +22,8 @@ ATTEMPT_VARIABLES = frozenset(
 )
 RUNNER_VARIABLES = frozenset({"ROTA_SCRATCH", "ROTA_INPUTS"})
 """Paths that only the runner knows. Arguments and `env` may use them."""
+TICKET_VARIABLE = "ROTA_TERMINAL"
+"""In the `env` of a `pty` step: how its runner finds the client. The task is not given it."""
 
 
 def port_variable(label: str) -> str:

@@ -264,6 +264,13 @@ def _check_lifecycle(step: StepSpec) -> None:
         raise InputError(
             "replicas race to finish, and with restart: always a task never does.", "Use one."
         )
+    if step.replicas > 1 and step.checkpoint:
+        raise InputError("replicas run in scratch, where a checkpoint would be lost.", "Use one.")
+    if step.replicas > 1 and any(output.startswith("/") for output in step.outputs):
+        raise InputError(
+            "replicas would all write to an output whose path is absolute.",
+            "Give the path from the job's folder, in the command too.",
+        )
     unfit = {
         "replicas": step.replicas > 1,
         "restart": step.restart == "always",

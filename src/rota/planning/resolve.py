@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
-from rota.model.draft import Chain, JobDraft, Layer, Overrides
+from msgspec.structs import replace
+
+from rota.model.draft import Chain, JobDraft, Layer, Overrides, Setting
 from rota.model.errors import InputError, Origin, suggest
-from rota.model.job import JobSpec
+from rota.model.job import JobSpec, StepSpec
 from rota.model.space import Parameters
-from rota.model.validate import check_task_count, validate_job
+from rota.model.validate import check_namespace, check_task_count, validate_job
 from rota.planning.environments import Environments
 from rota.planning.layers import settle, settle_place, settle_step
 from rota.planning.paths import check_paths
@@ -66,14 +68,16 @@ def resolve(
         for step in draft.steps
     ]
     used = {name for scope in scopes.values() for name in (*scope.each, *scope.gathered)}
+    job_layers = [overrides.job, draft.settings, _from_environment(environ)]
     job = JobSpec(
         dir=draft.dir,
         steps=steps,
         tables=tables.used(used),
         environments=environments.captured,
         submit_host=host,
-        **{key: found.value for key, found in settle([overrides.job, draft.settings]).items()},
+        **{key: found.value for key, found in settle(job_layers).items()},
     )
+    job = replace(job, steps=[_with_scripts(job, s) if s.replicas > 1 else s for s in steps])
     _check_size(Parameters(job.tables), {step.name: step.each for step in steps}, places)
     _check_arrays(job, tables, constants)
     try:
@@ -82,6 +86,24 @@ def resolve(
         raise error.at(draft.origin) from None
     warnings += check_paths(job, parameters, settled)
     return Resolved(job, parameters, list(dict.fromkeys(warnings)), settled, chains, remarks)
+
+
+def _from_environment(environ: Mapping[str, str]) -> Layer:
+    if not (namespace := environ.get("ROTA_NAMESPACE")):
+        return {}
+    origin = Origin("ROTA_NAMESPACE")
+    try:
+        check_namespace(namespace)
+    except InputError as error:
+        raise error.at(origin) from None
+    return {"namespace": Setting(namespace, origin)}
+
+
+def _with_scripts(job: JobSpec, step: StepSpec) -> StepSpec:
+    """A copy that runs in scratch must be shown them, even if the job has no outputs."""
+    from rota.planning.freshness_scripts import find_scripts
+
+    return replace(step, scripts=find_scripts(job, step, lambda _: False))
 
 
 def _check_order(draft: JobDraft, settled: Mapping[str, Layer]) -> None:

@@ -45,7 +45,7 @@ def row(members: Sequence[Launch], first: int) -> tuple[int, Launch]:
         if differing & named or any(other.get(key) != launch.get(key) for key in _SHARED):
             break
         env, stop = common, stop + 1
-    kept = {*_SHARED, *_LIMITS, *["inputs"] * (stop == first + 1)}
+    kept = {*_SHARED, *_LIMITS, "stage", *["inputs"] * (stop == first + 1)}
     return stop, cast(Launch, {**{k: v for k, v in launch.items() if k in kept}, "env": env})
 
 

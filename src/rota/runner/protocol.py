@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import Any, Literal, TypedDict, Union
 
 VERSION = 2
-SINCE_2 = frozenset({"account", "sandbox", "companions", "terminal", "apart", "ports"})
+SINCE_2 = frozenset({"account", "sandbox", "companions", "terminal", "apart", "ports", "stage"})
 """Keys of an `Assign` or a `Launch` that a runner of version 1 would wrongly ignore."""
 
 Text = Union[str, list[str]]
@@ -261,7 +261,7 @@ class Ended(_EndedBase, total=False):
     max_mem_mib: float
     cpu_s: float
     message: str
-    staged: list[Any]
+    staged: dict[str, Any]
 
 
 class Recalled(TypedDict):

@@ -12,8 +12,9 @@ import os
 import socket
 import time
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 from . import accounts, apart, scratch, verdict
@@ -30,6 +31,7 @@ from .orphans import Roster
 from .program import LaunchError
 from .protocol import Launch
 from .scratch import Spare
+from .staging import Visit
 from .terminal import ClientGoneError, Line
 from .verdict import Halt, Result
 from .watch import Watch, checkpoint_signal
@@ -103,11 +105,26 @@ class Slot:
         if "captured" in order:
             self._captured = {**self._site.account, **order["captured"]}
         self._shelf.begin(launch)
-        result = self._run(launch, Means(*order["means"]), order.get("cgroup"))
+        run = partial(self._run, means=Means(*order["means"]), given_group=order.get("cgroup"))
+        result = self._visit(launch, run) if "stage" in launch else run(launch)
         self._shelf.end()
         with umask(launch.get("umask")):
             self._notebook.end(result["outcome"] == "succeeded", verdict.saved(launch, result))
         self._spare_until = time.monotonic() + _SPARE_S
+        return result
+
+    def _visit(self, launch: Launch, run: Callable[[Launch], Result]) -> Result:
+        def pause(seconds: float) -> Halt | None:
+            self._events.wait(0 if self._inbox else seconds)
+            return self._halt()
+
+        visit = Visit(launch, self._site.spool, pause)
+        try:
+            halt = visit.arrive()
+            result = verdict.unstarted(halt.outcome, halt.message) if halt else run(visit.launch)
+        except LaunchError as error:
+            result = verdict.unstarted("launch_error", str(error))
+        visit.leave(result)
         return result
 
     def _run(self, launch: Launch, means: Means, given_group: str | None) -> Result:

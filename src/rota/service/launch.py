@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from rota.core.job import Step
 from rota.model import command, text
-from rota.model.config import ProviderConfig
+from rota.model.config import PEER, ProviderConfig
 from rota.model.job import JobSpec, StepSpec
 from rota.model.records import Amendment, Member
 from rota.model.space import Parameters
-from rota.runner.protocol import Fingerprint, Launch, Text
+from rota.runner.protocol import Apart, Companions, Fingerprint, Launch, Text
 
 _UNAMENDED = Amendment()
 _LOGS_PER_FOLDER = 1000
@@ -41,6 +41,7 @@ def resolve(step: Step, member: Member) -> Command:
         return command.path(job, chosen, values) if chosen else None
 
     own = {name: _text(value, values) for name, value in spec.env.items()}
+    own.pop(command.TICKET_VARIABLE, None)
     argv = [_text(arg, values) for arg in spec.argv]
     if amended.argv:
         # Words that a hook left alone keep the variables that the runner fills in.
@@ -73,8 +74,30 @@ def log_name(job: int, step: int, position: int, attempt: int) -> str:
     return f"{job}/{step}/{position // _LOGS_PER_FOLDER}/{position}.{attempt}"
 
 
-def environment_id(step: Step) -> str | None:
-    return None if step.spec.environment is None else f"{step.job.id}.{step.spec.environment}"
+def companion_logs(job: int) -> str:
+    return f"{job}/companions"
+
+
+def is_foreign(provider: ProviderConfig) -> bool:
+    """Whether it is another site, where a captured environment is both useless and a leak."""
+    return bool(provider.ssh) or provider.engine == PEER
+
+
+def environment_id(step: Step, provider: ProviderConfig) -> str | None:
+    if step.spec.environment is None:
+        return None
+    name = f"{step.job.id}.{step.spec.environment}"
+    return f"{name}.{command.digest_of(step.spec.exported)}" if is_foreign(provider) else name
+
+
+def environment(step: Step, provider: ProviderConfig) -> dict[str, str]:
+    """What of the submitter's environment goes to this provider."""
+    if step.spec.environment is None:
+        return {}
+    captured = step.job.spec.environments[step.spec.environment]
+    if is_foreign(provider):
+        return {name: captured[name] for name in step.spec.exported if name in captured}
+    return captured
 
 
 def launch(step: Step, member: Member, output_limit_mib: int, provider: ProviderConfig) -> Launch:
@@ -91,7 +114,7 @@ def launch(step: Step, member: Member, output_limit_mib: int, provider: Provider
         output_limit_mib=output_limit_mib,
     )
     optional = {
-        "environment": environment_id(step),
+        "environment": environment_id(step, provider),
         "stdin": resolved.stdin,
         "stdout": resolved.stdout,
         "stderr": resolved.stderr,
@@ -104,6 +127,8 @@ def launch(step: Step, member: Member, output_limit_mib: int, provider: Provider
         "conda": spec.conda and text.fill(spec.conda, values),
         "venv": spec.venv and command.path(job.spec, spec.venv, values),
         "modules": [text.fill(module, values) for module in spec.modules],
+        "companions": _companions(step, values),
+        "apart": spec.replicas > 1 and _apart(step, member, values),
     }
     made.update({key: value for key, value in optional.items() if value})  # type: ignore[typeddict-item]
     if job.spec.umask is not None:
@@ -116,6 +141,9 @@ def launch(step: Step, member: Member, output_limit_mib: int, provider: Provider
             "flags": provider.container_flags,
             "folder": job.spec.dir,
         }
+    if spec.pty:
+        ticket = spec.env.get(command.TICKET_VARIABLE, "")
+        made["terminal"] = {"ticket": ticket, "owner": job.record.owner}
     if rule := spec.checkpoint:
         made["checkpoint"] = {
             "signal": rule.signal,
@@ -123,6 +151,34 @@ def launch(step: Step, member: Member, output_limit_mib: int, provider: Provider
             "exit_code": rule.exit_code,
         }
     return made
+
+
+def _companions(step: Step, values: Mapping[str, str]) -> Companions | None:
+    spec = step.spec
+    if not (spec.setup or spec.cleanup or spec.sidecars):
+        return None
+
+    def words(argv: list[str]) -> list[Text]:
+        return [_text(word, values) for word in argv]
+
+    return {
+        "setup": words(spec.setup),
+        "cleanup": words(spec.cleanup),
+        "sidecars": {name: words(argv) for name, argv in spec.sidecars.items()},
+        "logs": companion_logs(step.job.id),
+    }
+
+
+def _apart(step: Step, member: Member, values: Mapping[str, str]) -> Apart:
+    job, position = step.job, member.position
+    recipe = command.Recipe(job.spec, job.parameters, step.spec)
+    # Two servers may both have a job of this number in the folder, but not with one token.
+    group = f"{job.id}-{command.digest_of([job.record.token])}"
+    return {
+        "folder": job.spec.dir,
+        "claim": f"{group}/{step.index}.{position}.{member.round or member.attempt}",
+        "shown": [*recipe.inputs(position, values, ()), *recipe.scripts(position, values, ())],
+    }
 
 
 def _inputs(step: Step, position: int, resolved: Command) -> list[str]:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import pwd
 import secrets
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -38,6 +39,8 @@ class LocalProvider:
         self._spool: Spool | None = None
         self._writer: asyncio.StreamWriter | None = None
         self._orders = Orders()
+        self._outdated = False
+        """Whether the runner is of an earlier release."""
         self.runner_pid: int | None = None
 
     async def run(self, service: Service) -> None:
@@ -90,11 +93,12 @@ class LocalProvider:
     async def _converse(self, spool: Spool, record: RunnerRecord) -> None:
         reader, writer = await asyncio.open_unix_connection(sock=spool.connect(), limit=_MAX_LINE)
         try:
-            self._writer, self._orders = writer, Orders()
+            self._writer, self._orders = writer, Orders(_root_name())
+            self._outdated = spool.version() < protocol.VERSION
             acknowledged = record.offset
             self._send([{"type": "hello", "version": protocol.VERSION, "offset": record.offset}])
             self.perform(list(self._service.core.orders_for(self._name)))
-            if self._retired:
+            if self._retired or self._outdated:
                 self._send([{"type": "exit"}])
             while (line := await reader.readline()).endswith(b"\n"):
                 notice = read_notice(line)
@@ -117,7 +121,8 @@ class LocalProvider:
 
     def perform(self, effects: Sequence[Assign | Recall]) -> None:
         if self._writer is not None:
-            self._send(self._orders.of(self._service.state, effects))
+            orders = self._orders.of(self._service.state, effects)
+            self._send(list(filter(_suits_version_1, orders)) if self._outdated else orders)
 
     def _send(self, orders: list[protocol.Order]) -> None:
         if self._writer is not None and not self._writer.is_closing():
@@ -137,6 +142,23 @@ class LocalProvider:
                 if not spool.alive():
                     break
                 await asyncio.sleep(0.005)
+
+
+def _root_name() -> str | None:
+    """As the owner of root's own jobs has it, if the server is root."""
+    if os.geteuid() != 0:
+        return None
+    try:
+        return pwd.getpwuid(0).pw_name
+    except KeyError:
+        return "0"
+
+
+def _suits_version_1(order: protocol.Order) -> bool:
+    """What does not suit waits. The old runner exits once idle, and the core then places it anew."""
+    if order["type"] != "assign":
+        return True
+    return all(map(protocol.SINCE_2.isdisjoint, (order, *order["members"])))
 
 
 def remove_forgotten_spools(home: Home, known: Iterable[RunnerRecord]) -> None:

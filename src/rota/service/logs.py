@@ -2,19 +2,48 @@
 
 import os
 import shutil
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from rota.core.companions import declared
 from rota.core.job import Step
-from rota.model.errors import NotFoundError
-from rota.model.records import AttemptRecord
+from rota.model.access import Caller
+from rota.model.companions import parse_companion
+from rota.model.errors import NotFoundError, suggest
+from rota.model.ids import allocation_id
+from rota.model.records import AttemptRecord, telling_attempt
 from rota.model.units import plural
 from rota.model.views import LogView
 from rota.runner.logs import ends_in_a_cut
+from rota.runner.protocol import companion_log
 from rota.service import launch
+from rota.service.lookup import Lookup
 from rota.store.store import Store
 
 Stream = Literal["stdout", "stderr"]
 MAX_READ = 2**20
+
+
+class CompanionLog(NamedTuple):
+    """One stream of a companion, over all of its runs in an allocation."""
+
+    id: str
+    path: str
+    finished: bool
+
+    def describe(self) -> LogView:
+        size = _size(self.path)
+        return LogView(
+            task=self.id,
+            attempt=1,
+            finished=self.finished,
+            task_ended=self.finished,
+            size=size,
+            path=None,
+            cut=self.finished and size > 0 and ends_in_a_cut(self.path),
+        )
+
+    def read(self, offset: int) -> bytes:
+        return _read(self.path, offset, MAX_READ)
 
 
 class Logs:
@@ -22,10 +51,32 @@ class Logs:
         self._store = store
         self._folder = folder
 
+    def companion(
+        self, lookup: Lookup, caller: Caller, text: str, stream: Stream
+    ) -> CompanionLog | None:
+        """None unless the text is an id like `a57/setup`."""
+        if (parsed := parse_companion(text)) is None:
+            return None
+        allocation, name = allocation_id(parsed[0]), parsed[1]
+        lookup.check_manages([allocation], caller, "read its logs")
+        record = lookup.allocation(allocation)
+        assert record is not None
+        names = declared(lookup.job(lookup.record(record.job)), record)
+        if name not in names:
+            raise NotFoundError(
+                f'{allocation} has no setup, cleanup or sidecar called "{name}".',
+                suggest(name, names, f"It has: {', '.join(names) or 'none'}."),
+            )
+        log = companion_log(launch.companion_logs(record.job), record.id, name)
+        return CompanionLog(text, self._file(log, stream), record.finished is not None)
+
     def describe(self, step: Step, position: int, stream: Stream, attempt: int | None) -> LogView:
         task, ended = step.task_id(position), position in step.ended
         records = self._store.attempts_at(step.job.id, step.index, position)
-        wanted = next((r for r in reversed(records) if attempt in (None, r.number)), None)
+        if attempt is None and records:
+            wanted: AttemptRecord | None = telling_attempt(records)
+        else:
+            wanted = next((record for record in records if record.number == attempt), None)
         if wanted is None:
             if attempt is not None and ended:
                 had = plural(len(records), "attempt")
@@ -35,10 +86,7 @@ class Logs:
             )
         member = self._store.member_of(wanted)
         kept = self._path(step, position, stream, member.attempt)
-        try:
-            size = os.stat(kept).st_size
-        except FileNotFoundError:
-            size = 0
+        size = _size(kept)
         finished = member.outcome is not None
         path = getattr(launch.resolve(step, member), stream)
         later = (record for record in records if path and record.number > member.attempt)
@@ -67,17 +115,30 @@ class Logs:
         offset: int,
         size: int = MAX_READ,
     ) -> bytes:
-        """An empty log is not kept, so one that is missing is empty."""
-        try:
-            with open(self._path(step, position, stream, attempt), "rb") as file:
-                file.seek(offset)
-                return file.read(size)
-        except FileNotFoundError:
-            return b""
+        return _read(self._path(step, position, stream, attempt), offset, size)
 
     def remove(self, job: int) -> None:
         shutil.rmtree(os.path.join(self._folder, str(job)), ignore_errors=True)
 
     def _path(self, step: Step, position: int, stream: Stream, attempt: int) -> str:
-        name = launch.log_name(step.job.id, step.index, position, attempt)
-        return f"{self._folder}/{name}.{stream.removeprefix('std')}"
+        return self._file(launch.log_name(step.job.id, step.index, position, attempt), stream)
+
+    def _file(self, log: str, stream: Stream) -> str:
+        return f"{self._folder}/{log}.{stream.removeprefix('std')}"
+
+
+def _size(path: str) -> int:
+    """An empty log is not kept, so one that is missing is empty."""
+    try:
+        return os.stat(path).st_size
+    except FileNotFoundError:
+        return 0
+
+
+def _read(path: str, offset: int, size: int) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            file.seek(offset)
+            return file.read(size)
+    except FileNotFoundError:
+        return b""

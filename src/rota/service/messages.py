@@ -10,11 +10,13 @@ from rota.core import events
 from rota.core.effects import Assign, Recall
 from rota.core.job import Job
 from rota.core.state import State
+from rota.model.companions import Bound, CompanionEnded, CompanionStarted
 from rota.model.config import Gpu, ProviderConfig
+from rota.model.ids import provider_of
 from rota.model.records import AllocationRecord, Detected
 from rota.model.states import Outcome
 from rota.runner import protocol
-from rota.service.launch import environment_id, launch
+from rota.service.launch import environment, environment_id, launch
 
 _MAX_ENVIRONMENTS = 256
 _RETIRED = ProviderConfig()
@@ -23,7 +25,12 @@ _RETIRED = ProviderConfig()
 class Orders:
     """Writes the orders of one connection, on which each captured environment is sent once."""
 
-    def __init__(self) -> None:
+    def __init__(self, root: str | None = None) -> None:
+        """`root` is the name of a runner's account that is root: others' launches name their own.
+
+        That holds even if the server is no longer shared, since their jobs may still be queued.
+        """
+        self._root = root
         self._environments: dict[str, None] = {}
         """Those that the runner holds, oldest first."""
 
@@ -39,23 +46,29 @@ class Orders:
 
     def _assign(self, state: State, job: Job, record: AllocationRecord) -> Iterator[protocol.Order]:
         config = state.config
-        limit, provider = config.output_limit_mib, config.providers.get(record.machine, _RETIRED)
+        provider = config.provider(provider_of(record.machine)) or _RETIRED
+        launches = []
         for member in record.members:
             step = job.steps[member.step]
-            name, which = environment_id(step), step.spec.environment
-            if name and which is not None and name not in self._environments:
+            name = environment_id(step, provider)
+            if name and name not in self._environments:
                 self._environments[name] = None
-                yield {"type": "environment", "id": name, "variables": job.spec.environments[which]}
-        yield {
+                yield {"type": "environment", "id": name, "variables": environment(step, provider)}
+            launches.append(launch(step, member, config.output_limit_mib, provider))
+            if self._root not in (None, job.record.owner):
+                launches[-1]["account"] = job.record.owner
+        order: protocol.Assign = {
             "type": "assign",
             "allocation": record.id,
             "shape": record.shape,
-            "members": [
-                launch(job.steps[member.step], member, limit, provider) for member in record.members
-            ],
+            "members": launches,
             "gpus": list(record.gpus),
             "lead": record.lead,
         }
+        if record.request.ports:
+            order["ports"] = dict(record.request.ports)
+            order["preferred_ports"] = record.preferred_ports
+        yield order
         while len(self._environments) > _MAX_ENVIRONMENTS:
             oldest = next(iter(self._environments))
             del self._environments[oldest]
@@ -70,11 +83,14 @@ def read_notice(line: bytes) -> protocol.Notice:
 
 
 def _recall(record: AllocationRecord) -> list[protocol.Order]:
-    stops: list[protocol.Order] = [
-        {"type": "stop", "allocation": record.id, "member": at}
-        for at, member in enumerate(record.members)
-        if member.cancelled and member.outcome is None and not member.returned
-    ]
+    stops: list[protocol.Order] = []
+    for at, member in enumerate(record.members):
+        if member.outcome is None and not member.returned:
+            stop: protocol.Stop = {"type": "stop", "allocation": record.id, "member": at}
+            if member.cancelled:
+                stops.append(stop)
+            elif record.eviction:  # Only the runner knows which of them is running by now.
+                stops.append({**stop, "outcome": "preempted", "message": record.eviction})
     return stops or [{"type": "recall", "allocation": record.id}]
 
 
@@ -101,7 +117,26 @@ def events_of(records: Iterable[protocol.Record]) -> list[events.Event]:
                     _storable(r.get("message")),
                 )
             )
+        elif r["type"] == "bound":
+            made.append(Bound(r["allocation"], _storable(r["host"]) or "", r["ports"]))
+        elif r["type"] == "companion":
+            made.append(_companion_event(r))
     return made
+
+
+def _companion_event(r: protocol.Companion) -> CompanionStarted | CompanionEnded:
+    if "outcome" not in r:
+        return CompanionStarted(r["allocation"], r["name"], r["time"])
+    return CompanionEnded(
+        r["allocation"],
+        r["name"],
+        r["time"],
+        Outcome(r["outcome"]),
+        r.get("exit_code"),
+        r.get("signal"),
+        _storable(r.get("message")),
+        r.get("restart_in_s"),
+    )
 
 
 def machine_up(name: str, facts: protocol.Facts) -> events.MachineUp:
