@@ -59,6 +59,7 @@ _SECTIONS = {
     },
 }
 _COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
+_HIDDEN = {"tunnel": ("tunnel", "The far end of ROTA_SERVER=ssh://HOST.")}
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # As a shell reports SIGINT and SIGPIPE.
 
 
@@ -67,8 +68,8 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in _COMMANDS:
-            module, summary = _COMMANDS[cmd_name]
+        if entry := _COMMANDS.get(cmd_name) or _HIDDEN.get(cmd_name):
+            module, summary = entry
             members = vars(import_module(f"rota.cli.{module}")).values()
             command = next(
                 m for m in members if isinstance(m, click.Command) and m.name == cmd_name

@@ -70,7 +70,8 @@ def open_allocation(state: State, placement: Placement, members: list[Member]) -
         unprepared=state.hooks.before_attempt,
         preempted=getattr(placement, "preempted", ()),
     )
-    _link_to_previous(record, step.job)
+    if members[0].round in (None, members[0].attempt):  # A spare copy replaces nothing.
+        _link_to_previous(record, step.job)
     if (pilot := machine.record.pilot) and not pilot.used:
         pilot.used = True
         state.note_machine(machine)
@@ -120,6 +121,8 @@ def register(state: State, allocation: Allocation) -> None:
         allocation.batch.out = allocation.record.id
     state.allocations[allocation.record.id] = allocation
     allocation.job.allocations.add(allocation.record.id)
+    if allocation.record.members[0].round is not None and len(allocation.record.members) == 1:
+        state.replicated[allocation.record.id] = allocation
     allocation.machine.add(allocation)
     state.accounts.add(allocation, allocation.record.created)
 
@@ -204,7 +207,11 @@ def started(state: State, event: Started) -> None:
     member.started = event.time
     if job.record.started is None:
         job.record.started = event.time
-    state.move(job.steps[member.step], RangeSet.of(member.position), Phase.ASSIGNED, Phase.RUNNING)
+    step = job.steps[member.step]
+    if member.round is None or (
+        step.phase_of(member.position) is Phase.ASSIGNED and not member.outrun
+    ):
+        state.move(step, RangeSet.of(member.position), Phase.ASSIGNED, Phase.RUNNING)
     state.ledger.note_attempt(_attempt(allocation.record, member, event.time))
 
 
@@ -230,7 +237,35 @@ def ended(state: State, event: Ended) -> None:
         state.task(step, member.position).ports = allocation.record.ports
     if outcome is Outcome.PREEMPTED and not allocation.record.eviction:
         _note_if_cut_off(state, allocation, attempt)
-    attempts.ended(state, step, attempt, member.cancelled)
+    if member.round is None or _decides_the_race(state, allocation, member, attempt):
+        attempts.ended(state, step, attempt, member.cancelled)
+
+
+def _rivals(state: State, job: Job, member: Member) -> list[tuple[Allocation, Member]]:
+    """The other copies of its task that may yet succeed."""
+    task = {member.step: RangeSet.of(member.position)}
+    found = ((one, rival) for one, rivals in holding(state, job, task) for rival in rivals)
+    return [(one, rival) for one, rival in found if not rival.outrun]
+
+
+def _decides_the_race(
+    state: State, allocation: Allocation, member: Member, attempt: AttemptRecord
+) -> bool:
+    """The first success does, or else the last attempt to end."""
+    if member.outrun:
+        attempt.outcome = member.outcome = Outcome.CANCELLED
+        attempt.message = "Another copy of it finished first."
+        return False
+    rivals = _rivals(state, allocation.job, member)
+    if attempt.outcome is Outcome.SUCCEEDED:
+        for its_allocation, rival in rivals:
+            rival.outrun = rival.cancelled = True
+            recall(state, its_allocation)
+        return True
+    if attempt.outcome is Outcome.CANCELLED and not member.cancelled and not rivals:
+        # It gave way to a copy that had claimed the task, and that copy did not see it through.
+        attempt.outcome = member.outcome = Outcome.LOST
+    return not rivals
 
 
 def _verdict(record: AllocationRecord, member: Member, event: Ended) -> tuple[Outcome, str | None]:
@@ -277,8 +312,10 @@ def _return_unstarted(state: State, allocation: Allocation) -> None:
     for member in allocation.record.members:
         if member.started is None and not member.returned:
             member.returned = True
-            step = allocation.job.steps[member.step]
-            attempts.returned(state, step, member.position, member.cancelled)
+            racing = member.round is not None and _rivals(state, allocation.job, member)
+            if not (member.outrun or racing):
+                step = allocation.job.steps[member.step]
+                attempts.returned(state, step, member.position, member.cancelled)
     if allocation.batch and allocation.batch.out == allocation.record.id:
         allocation.batch.out = None
         state.unsettle([allocation.batch])
@@ -329,6 +366,8 @@ def release(
     state.accounts.remove(allocation, time)
     del state.allocations[record.id]
     job.allocations.remove(record.id)
+    if record.members[0].round is not None:
+        state.replicated.pop(record.id, None)
     record.finished = time
     state.ledger.jobs[job] = None
     in_an_engine = record.native_id or record.cause in _WORTH_KEEPING

@@ -34,7 +34,7 @@ def ended(state: State, step: Step, attempt: AttemptRecord, cancelled: bool) -> 
             return
     if state.hooks.after_attempt and not cancelled:
         task = state.task(step, position)
-        task.in_review, task.attempts = attempt, attempt.number
+        task.in_review, task.attempts = attempt, max(task.attempts, attempt.number)
         review(state, step, attempt, Phase.RUNNING)
     else:
         conclude(state, step, attempt, Phase.RUNNING)
@@ -152,10 +152,11 @@ def _learn(state: State, step: Step, attempt: AttemptRecord) -> None:
 
 def returned(state: State, step: Step, position: int, cancelled: bool) -> None:
     """A task is back from an allocation in which it never started."""
+    source = step.phase_of(position)  # Running, if this was the last of several copies.
     if cancelled:
-        dependencies.end(state, step, RangeSet.of(position), (Phase.ASSIGNED,), Phase.CANCELLED)
+        dependencies.end(state, step, RangeSet.of(position), (source,), Phase.CANCELLED)
     else:
-        _again(state, step, position, Phase.ASSIGNED)
+        _again(state, step, position, source)
 
 
 def _again(state: State, step: Step, position: int, source: Phase, delay_s: float = 0) -> None:

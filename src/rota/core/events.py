@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from rota.model.allocation_detail import AllocationDetail
+from rota.model.companions import Bound, CompanionEnded, CompanionStarted
 from rota.model.description import Cause, Description
 from rota.model.hooks import Answer
 from rota.model.job import JobSpec, StepSpec
@@ -216,6 +217,9 @@ Event = (
     | Action
     | Started
     | Ended
+    | Bound
+    | CompanionStarted
+    | CompanionEnded
     | Recalled
     | Released
     | MachineUp

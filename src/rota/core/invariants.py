@@ -39,10 +39,12 @@ def _check_job(state: State, job: Job) -> None:
     allocated: dict[tuple[int, Phase], RangeSet] = {}
     for number in job.allocations:
         for member in state.allocations[number].record.members:
-            if member.outcome is None and not member.returned:
-                phase = Phase.ASSIGNED if member.started is None else Phase.RUNNING
+            if member.outcome is None and not member.returned and not member.outrun:
+                copy = member.round not in (None, member.attempt)
+                phase = Phase.RUNNING if copy or member.started is not None else Phase.ASSIGNED
                 tasks = allocated.setdefault((member.step, phase), RangeSet())
-                _require(member.position not in tasks, "a task is in two allocations")
+                once = member.position not in tasks or member.round is not None
+                _require(once, "a task is in two allocations")
                 tasks.add(member.position, member.position + 1)
     for step in job.steps:
         counts.update({phase: len(tasks) for phase, tasks in step.phases.items()})

@@ -176,6 +176,14 @@ class AttemptRecord(Record, kw_only=True):
     message: str | None = None
 
 
+def telling_attempt(attempts: list[AttemptRecord]) -> AttemptRecord:
+    """Of one task's attempts in order: the last, or of copies that overlapped, the one that counts."""
+    last = attempts[-1]
+    raced = [one for one in attempts if one.finished is None or one.finished > last.started]
+    counting = (one for one in reversed(raced) if one.outcome in (None, Outcome.SUCCEEDED))
+    return min(counting, key=lambda one: one.outcome is None, default=last)
+
+
 class Reschedule(Record, kw_only=True):
     """The decision that a task runs again."""
 
@@ -229,6 +237,8 @@ class Member(Record, kw_only=True):
     cancelled: bool = False
     returned: bool = False
     """Whether it has left the allocation unrun."""
+    outrun: bool = False
+    """Whether another copy of its task has succeeded."""
     round: int | None = None
     """With `replicas`: equal for attempts that race, as the number of the first of them."""
     amendment: Amendment | None = None

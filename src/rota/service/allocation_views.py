@@ -6,6 +6,7 @@ from rota.model.ids import allocation_id, provider_of
 from rota.model.records import AllocationRecord, Phase, Reschedule
 from rota.model.states import Outcome
 from rota.model.views import AllocationView, RescheduleView
+from rota.service.parts import part_states
 from rota.store.store import Store
 
 _HARMLESS = {None, Outcome.SUCCEEDED, Outcome.CANCELLED, Outcome.CHECKPOINTED, Outcome.PREEMPTED}
@@ -47,7 +48,7 @@ def allocation_view(store: Store, job: Job, record: AllocationRecord) -> Allocat
         preempted=list(map(allocation_id, record.preempted)),
         migrating=record.migrating,
         reschedule_events=list(map(_reschedule, record.reschedules)),
-        states=[],
+        states=part_states(store, job, record),
         engine=record.detail,
     )
 

@@ -54,9 +54,9 @@ class Reports:
         records: list[JobRecord] = []
         for text_id in ids:
             allocation = self._lookup.allocation(text_id)
-            records += self._lookup.records(str(allocation.job) if allocation else text_id, owner)[
-                0
-            ]
+            records += self._lookup.records(
+                str(allocation.job) if allocation else text_id, owner, namespace
+            )[0]
         if not ids:
             records += (job.record for job in self._service.state.jobs.values())
             records += self._store.latest_finished_jobs(

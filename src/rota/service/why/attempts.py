@@ -3,7 +3,7 @@
 from rota.core.job import Step
 from rota.core.policy.sizing import RAN_OUT_OF, grown
 from rota.model.job import Request
-from rota.model.records import AttemptRecord, Phase, Profile
+from rota.model.records import AttemptRecord, Phase, Profile, telling_attempt
 from rota.model.states import Outcome
 from rota.model.tail import TAIL_BYTES, last_lines
 from rota.model.units import format_duration, format_size, plural
@@ -13,7 +13,7 @@ from rota.service.why.explanation import Explanation
 
 
 def last_attempt(service: Service, step: Step, position: int) -> AttemptRecord:
-    return service.store.attempts_at(step.job.id, step.index, position)[-1]
+    return telling_attempt(service.store.attempts_at(step.job.id, step.index, position))
 
 
 def why_tried(service: Service, logs: Logs, step: Step, position: int) -> Explanation:
