@@ -5,7 +5,6 @@ The session runs `rota tunnel` there. A password or a code is asked for on the t
 
 import errno
 import os
-import shlex
 import socket
 import subprocess
 import tempfile
@@ -23,7 +22,7 @@ OPEN, NO_SERVER, NO_FOLDER = b"rota-tunnel-open\n", b"rota-no-server\n", b"rota-
 _PERSIST_S = 600
 _SSH_FAILED, _NOT_FOUND = 255, 127
 _MOST_NOISE = 2**20
-_ON_PATH = 'sh -c \'PATH="$PATH:$HOME/.local/bin" exec rota tunnel "$@"\' rota'
+_TUNNEL = ("sh", "-c", 'PATH="$PATH:$HOME/.local/bin" exec rota tunnel "$@"', "rota")
 _sessions: list[subprocess.Popen[bytes]] = []
 
 
@@ -89,7 +88,7 @@ def _call(url: str, arguments: Sequence[str]) -> tuple[socket.socket, bytes]:
             session = subprocess.Popen(argv, stdin=theirs, stdout=theirs, stderr=said)
         _sessions.append(session)
         if _hear(ours, [hosts.READY]):
-            ours.sendall(hosts.login_line(f"{_ON_PATH} {shlex.join(arguments)}"))
+            ours.sendall(hosts.login_line([*_TUNNEL, *arguments]))
             if answer := _hear(ours, [OPEN, NO_SERVER, NO_FOLDER]):
                 return ours, answer
         ours.close()

@@ -6,7 +6,6 @@ their own source, so nothing is installed, and they end with their session.
 
 import asyncio
 import json
-import shlex
 from importlib.resources import files
 
 from rota.engines.helpers import PATIENCE_S, HelpedShell, Helper
@@ -55,8 +54,7 @@ class SshShell(HelpedShell):
         folder = files("rota.runner")
         sources = [(name, (folder / f"{name}.py").read_text("utf-8")) for name in _SHIPPED]
         program = _PROGRAM.format(sources=sources, patience_s=PATIENCE_S)
-        home, python = ("~/", self._python[2:]) if self._python[:2] == "~/" else ("", self._python)
-        helper.stdin.write(hosts.login_line(home + shlex.join([python, "-ISc", _LOADER])))
+        helper.stdin.write(hosts.login_line([self._python, "-ISc", _LOADER]))
         helper.stdin.write(json.dumps(program).encode() + b"\n")
         await super()._introduce(helper)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from hashlib import blake2b
 from typing import NamedTuple
@@ -61,10 +62,15 @@ def destination(text: str) -> Destination:
     return Destination(found["host"] or found["address"], found["user"], port)
 
 
-def login_line(words: str) -> bytes:
-    """The answer to `READY`: run these words of sh, with the PATH that a login would give."""
-    line = f"set -- {words}; exec 3<&0 </dev/null; {_LOGIN}".replace("\n", "'\"$n\"'")
-    return os.fsencode(f"n=$(printf '\\nx'); n=${{n%x}}; {line}\n")
+def login_line(argv: Sequence[str]) -> bytes:
+    """The answer to `READY`: run this, with the PATH that a login would give.
+
+    The program's name may start with `~/`. The rest is taken as it stands.
+    """
+    home, program = ("~/", argv[0][2:]) if argv[0].startswith("~/") else ("", argv[0])
+    words = shlex.join([program, *argv[1:]]).replace("\n", "'\"$newline\"'")
+    newline = "newline=$(printf '\\n.'); newline=${newline%.}"
+    return os.fsencode(f"{newline}; set -- {home}{words}; exec 3<&0 </dev/null; {_LOGIN}\n")
 
 
 def control_path(ssh: Sequence[str], to: Destination, kept_by: str, uid: int) -> str:
