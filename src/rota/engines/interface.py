@@ -131,5 +131,8 @@ class Engine(Protocol):
     async def cancel(self, elements: Collection[Element]) -> None:
         """End them and leave nothing in the queue. Safe to repeat; `observe` confirms the end."""
 
+    async def purge(self, elements: Collection[Element]) -> None:
+        """Drop what the engine keeps of jobs that have ended. Free where it keeps nothing."""
+
     async def describe(self) -> Description:
         """Capacity, queues and load."""

@@ -91,6 +91,9 @@ class HTCondor:
             if not status.removed(done):
                 raise UnreachableError(words(done))
 
+    async def purge(self, elements: Collection[Element]) -> None:
+        """An ended job leaves the queue by itself."""
+
     async def describe(self) -> Description:
         # The collector would describe a pool whose schedd is down, so ask the schedd first.
         ping = await self._ask("condor_ping", "-type", "schedd", "-verbose", "WRITE")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from rota.classad import Ad, Clause, explain
+from rota.classad import Ad, Clause, Expression, explain, parse
 from rota.classad.syntax import Literal
 from rota.engines import capacity
 from rota.engines.htcondor.status import JsonAd, number
@@ -15,10 +15,11 @@ SLOT_ATTRIBUTES = "Name,State,PartitionableSlot,MachineResources,GPUs_DeviceName
 STANDARD_RESOURCES = ("Cpus", "Memory", "GPUs")
 
 _UNITS = {"cpus": "cpus", "memory": "mem_mib", "gpus": "gpus"}
-_PASSING = frozenset(
-    "activity clockday clockmin condorloadavg consoleidle keyboardidle loadavg mycurrenttime "
-    "remoteowner remoteuser state totalcondorloadavg totalloadavg".split()
-)
+_PASSING = {
+    *("activity", "state", "remoteowner", "remoteuser", "clockday", "clockmin", "mycurrenttime"),
+    *("consoleidle", "keyboardidle", "loadavg", "condorloadavg", "totalloadavg"),
+}
+"""A slot's attributes that come and go."""
 
 
 def resources(slots: Iterable[JsonAd]) -> list[str]:
@@ -69,9 +70,16 @@ def _node(slot: JsonAd, names: list[str]) -> capacity.Node:
     return capacity.Node(total, used, up, slot.get("GPUs_DeviceName"))
 
 
+def _requirements(job: Ad) -> Expression:
+    """A slot checks these amounts itself, so the job's own expression may not mention them."""
+    amounts = [name for name in STANDARD_RESOURCES if str(job.get(f"Request{name}", 0)) != "0"]
+    clauses = (f"TARGET.{name} >= Request{name}" for name in amounts)
+    return parse(" && ".join([f"({job['Requirements']})", *clauses]))
+
+
 def asked_of(jobs: Iterable[Ad]) -> list[str]:
     """The attributes that jobs require of a slot."""
-    names = {name for job in jobs for name in job["Requirements"].references}
+    names = {name for job in jobs for name in _requirements(job).references}
     return sorted(name for name in names if re.fullmatch(r"\w+", name))
 
 
@@ -84,11 +92,10 @@ def mismatch(job: Ad, slots: list[Ad], now: float) -> str | None:
         for name in slot
         if not isinstance(slot[name].tree, Literal)
     }
-    asked = set(asked_of([job]))
-    doubtful |= {name for name in asked if name in job and job[name].references}
+    doubtful |= {name for name in asked_of([job]) if name in job and job[name].references}
     failed = [
         clause
-        for clause in explain(job["Requirements"], job, empty, now=now)
+        for clause in explain(_requirements(job), job, empty, now=now)
         if clause.failing
         and not (clause.fault or clause.used_clock)
         and not doubtful & set(re.findall(r"\w+", clause.text.lower()))
@@ -96,7 +103,7 @@ def mismatch(job: Ad, slots: list[Ad], now: float) -> str | None:
     if not empty or {slot for clause in failed for slot in clause.failing} != empty.keys():
         return None
     everywhere = [clause for clause in failed if len(clause.failing) == len(empty)]
-    return "no slot in the pool has " + " and ".join(map(_told, everywhere or failed))
+    return "no slot in the pool has " + " and ".join(dict.fromkeys(map(_told, everywhere or failed)))
 
 
 def _emptied(slot: Ad) -> Ad:

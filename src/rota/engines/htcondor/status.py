@@ -110,7 +110,11 @@ def _sighting(ad: JsonAd, history: bool) -> Sighting:
         phase, reason = Phase.PENDING, str(ad.get("HoldReason", "held"))
         cause = _why_held(number(ad, "HoldReasonCode"), number(ad, "HoldReasonSubCode"), reason)
     elif state == _IDLE and number(ad, "NumJobStarts"):
-        phase, cause, reason = Phase.PENDING, Cause.PREEMPTED, str(ad.get("VacateReason", "evicted"))
+        phase, cause, reason = (
+            Phase.PENDING,
+            Cause.PREEMPTED,
+            str(ad.get("VacateReason", "evicted")),
+        )
     elif state == _IDLE:
         phase, reason = Phase.PENDING, str(ad.get("LastRejMatchReason", "")).strip()
     return Sighting(native_id=native_id, phase=phase, cause=cause, reason=reason, host=host)

@@ -113,7 +113,7 @@ def _requests(request: Request) -> dict[str, Value | None]:
     gpu = []
     if request.gpu_type:
         pattern = _PRINTER.string(gpu_pattern(request.gpu_type))
-        gpu.append(f'regexp({pattern}, DeviceName)')
+        gpu.append(f"regexp({pattern}, DeviceName)")
     if request.gpu_mem_mib:
         gpu.append(f"GlobalMemoryMb >= {request.gpu_mem_mib}")
     return {

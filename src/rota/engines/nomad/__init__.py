@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rota.engines.interface import Element, Phase, Sighting, Submission
 from rota.engines.nomad import job, nodes, status
-from rota.engines.nomad.api import Api, Call, Json
+from rota.engines.nomad.api import Api, Call, Json, Reply
 from rota.engines.options import one_line, provider_only
 from rota.engines.shell import Shell, UnreachableError
 from rota.model.config import ProviderConfig
@@ -23,7 +23,8 @@ class Nomad:
     commands: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, config: ProviderConfig, shell: Shell) -> None:
-        self._options = job.chosen(config.options)
+        namespace = {"namespace": config.namespace} if config.namespace else {}
+        self._options = job.chosen({**namespace, **config.options})
         self._account = shell.account
         self._api = Api(config, shell, {name: self._option(name) for name in _SCOPE})
 
@@ -88,8 +89,7 @@ class Nomad:
         samples = {element.tag: Call("GET", f"job/{job.job_id(element)}") for element in blocked}
         listing = Call("GET", "nodes", {"resources": "true"})
         replies = await self._api.exchange([listing, *samples.values()])
-        # A token may be allowed its own jobs, and not the nodes.
-        every = replies[0].rows() if replies[0].status == HTTPStatus.OK else []
+        every = _visible(replies[0])
         jobs = dict(zip(samples, replies[1:], strict=False))
         for element, metrics in blocked.items():
             never = None
@@ -105,6 +105,9 @@ class Nomad:
             if reply.status != HTTPStatus.NOT_FOUND:
                 reply.checked()
 
+    async def purge(self, elements: Collection[Element]) -> None:
+        await self.cancel(elements)
+
     async def describe(self) -> Description:
         everywhere = {"namespace": "*"}
         live = {"filter": _LIVE, "resources": "true", "task_states": "false"}
@@ -113,7 +116,9 @@ class Nomad:
             Call("GET", "allocations", live | everywhere),
             Call("GET", "nodes", {"resources": "true"}),
         ]
-        pending, allocations, every = (reply.rows() for reply in await self._api.exchange(calls))
+        replies = await self._api.exchange(calls)
+        pending, allocations = (reply.rows() for reply in replies[:2])
+        every = _visible(replies[2])
         pool = self._option("node_pool") or nodes.DEFAULT_POOL
         found = nodes.description(every, allocations, pending, pool, job.mhz_per_cpu(self._options))
         return replace(found, account=self._account or self._option("user"))
@@ -121,3 +126,8 @@ class Nomad:
     def _option(self, name: str) -> str | None:
         value = self._options.given.get(name)
         return None if value is None else one_line(name, value)
+
+
+def _visible(listed: Reply) -> list[Json]:
+    """A token may be allowed its own jobs, and not the nodes."""
+    return [] if listed.status == HTTPStatus.FORBIDDEN else listed.rows()

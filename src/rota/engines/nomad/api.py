@@ -1,6 +1,7 @@
 """Nomad's HTTP API, reached from wherever the provider's shell is."""
 
 import asyncio
+import codecs
 import inspect
 import json
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from rota.engines import commands
 from rota.engines.nomad import transport
 from rota.engines.shell import Shell, UnreachableError
 from rota.model.config import ProviderConfig
+from rota.runner.errands import Resolve
 
 Json = dict[str, Any]
 
@@ -19,7 +21,7 @@ Json = dict[str, Any]
 class Call(NamedTuple):
     method: str
     path: str
-    query: dict[str, str] = {}  # noqa: RUF012 - never changed
+    query: dict[str, str] = {}
     body: str | None = None
 
 
@@ -63,26 +65,39 @@ class Api:
 
     async def exchange(self, calls: Sequence[Call]) -> list[Reply]:
         """One round trip through the shell. The replies stop after one that got no answer."""
-        site = {"addr": self._config.address, "token": self._token(), **self._scope}
-        site["timeout_s"] = commands.TIMEOUT_S / 2
+        site = {
+            "addr": self._config.address,
+            "token": _read(self._config.token_file),
+            "authority": _read(self._config.ca_file),
+            "timeout_s": commands.TIMEOUT_S / 2,
+            **self._scope,
+        }
         listed = [list(call) for call in calls]
         if self._shell.host is None:
             replies = await asyncio.to_thread(transport.exchange, site, listed)
         else:
+            python = self._config.python
+            if python.startswith("~"):
+                python = await self._shell.do(Resolve(python))
             # The token goes by stdin, where `ps` does not show it.
             done = await self._shell.run(
-                [self._config.python, "-I", "-c", inspect.getsource(transport)],
+                [python, "-IS", "-c", inspect.getsource(transport)],
                 stdin=json.dumps([site, listed]),
                 timeout_s=commands.TIMEOUT_S + len(calls),
             )
             replies = json.loads(commands.answer(done))
         return [Reply(*reply) for reply in replies]
 
-    def _token(self) -> str | None:
-        """Read for each call, so that it can be renewed."""
-        if (path := self._config.token_file) is None:
-            return None
-        try:
-            return Path(path).expanduser().read_text("utf-8-sig", errors="replace").strip()
-        except OSError as error:
-            raise UnreachableError(f"The token in {path} cannot be read: {error.strerror}.") from None
+
+def _read(path: str | None) -> str | None:
+    """A file of the server's, read for each call so that it can be renewed."""
+    if path is None:
+        return None
+    try:
+        data = Path(path).expanduser().read_bytes()
+    except OSError as error:
+        raise UnreachableError(f"{path} cannot be read: {error.strerror}.") from None
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if not (text := data.decode("utf-16" if wide else "utf-8-sig", errors="replace").strip()):
+        raise UnreachableError(f"{path} is empty.")
+    return text

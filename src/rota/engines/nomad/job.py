@@ -83,7 +83,9 @@ def job(submission: Submission, element: Element) -> Json:
         "EphemeralDisk": _stated({"SizeMB": number("disk")}),
         "Tasks": [_stated(task)],
     }
-    classes = [_constraint("${node.class}", "=", text["node_class"])] if "node_class" in text else []
+    classes = (
+        [_constraint("${node.class}", "=", text["node_class"])] if "node_class" in text else []
+    )
     whole = {
         "ID": job_id(element),
         "Type": "batch",

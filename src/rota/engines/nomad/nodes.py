@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 from rota.engines import capacity
 from rota.engines.nomad.allocations import detail, devices, dig
 from rota.engines.nomad.api import Json
-from rota.engines.nomad.status import obstacles
 from rota.model.description import Description, QueueDescription
 
 DEFAULT_POOL = "default"
@@ -54,10 +53,17 @@ def misfit(job: Json, metrics: Json, nodes: list[Json]) -> str | None:
     if not allowed:
         return f'there is no node in the pool "{_pool(job)}" and datacenters {", ".join(centres)}'
     evaluated = metrics.get("NodesEvaluated") or 0
-    if evaluated >= len(allowed) and metrics.get("NodesFiltered") == evaluated:
-        return obstacles(metrics)
     group = job["TaskGroups"][0]
-    resources = group["Tasks"][0]["Resources"]
+    task = group["Tasks"][0]
+    resources = task["Resources"]
+    if evaluated >= len(allowed) and metrics.get("NodesFiltered") == evaluated:
+        # Nomad's own reason is mostly "computed class ineligible", so list what was asked.
+        asked = [
+            f"the driver {task['Driver']}",
+            *(f"a suitable {device['Name']}" for device in resources.get("Devices") or []),
+            *(f"{one['LTarget']} = {one['RTarget']}" for one in job.get("Constraints") or []),
+        ]
+        return "no node has " + " and ".join(asked)
     wanted = {
         "MHz": resources.get("CPU") or 0,
         "cores": resources.get("Cores") or 0,

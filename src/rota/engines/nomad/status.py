@@ -1,9 +1,9 @@
 """Reading what Nomad says of jobs: by their allocations, or by why they have none."""
 
-import os
 import re
 from collections.abc import Collection
 from http import HTTPStatus
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -17,16 +17,19 @@ from rota.model.allocation_detail import AllocationDetail
 from rota.model.description import Cause
 from rota.model.errors import RotaError
 
-_MOST_TAGS = 50
+_MOST_TAGS = 100
 _INVALID = re.compile(r"errors? occurred|nonexistent|validation|Permission denied", re.IGNORECASE)
+_PHASES = {"pending": Phase.PENDING} | dict.fromkeys(("complete", "failed", "lost"), Phase.ENDED)
 _UNSTARTED = ("Driver Failure", "Setup Failure", "Failed Validation", "Failed Artifact Download")
 
 
 def tagged(field: str, elements: Collection[Element]) -> str:
     """A filter that passes all of their jobs, and fits in an address."""
     tags = sorted({element.tag for element in elements})
-    start = f"({'|'.join(tags)})[.]" if len(tags) <= _MOST_TAGS else os.path.commonprefix(tags)
-    return f'{field} matches "^{start}"'
+    if len(tags) <= _MOST_TAGS:
+        return f'{field} matches "^({"|".join(tags)})[.]"'
+    alike = takewhile(lambda pair: pair[0] == pair[1], zip(tags[0], tags[-1], strict=False))
+    return f'{field} matches "^{"".join(letter for letter, _ in alike)}"'
 
 
 def failure(reply: Reply) -> RotaError | None:
@@ -52,9 +55,7 @@ def placed(allocations: list[Json]) -> Sighting:
 def _outcome(allocation: Json, seen: AllocationDetail) -> Sighting:
     events = [event for state in seen.states for event in state.events]
     last = {event.type: event for event in events}
-    phase = {"pending": Phase.PENDING, "complete": Phase.ENDED, "failed": Phase.ENDED}.get(
-        seen.state, Phase.ENDED if seen.state == "lost" else Phase.RUNNING
-    )
+    phase = _PHASES.get(seen.state, Phase.RUNNING)
 
     def sighting(cause: Cause | None, reason: str) -> Sighting:
         return Sighting(native_id=seen.job, phase=phase, host=seen.node, cause=cause, reason=reason)
@@ -92,7 +93,9 @@ def _out_of_memory(allocation: Json) -> bool:
 def unplaced(job: Json) -> Sighting | None:
     """For a job with no allocation. None if Nomad has forgotten how it went."""
     if job.get("Stop"):
-        return Sighting(native_id=job["ID"], phase=Phase.ENDED, cause=Cause.REMOVED, reason="stopped")
+        return Sighting(
+            native_id=job["ID"], phase=Phase.ENDED, cause=Cause.REMOVED, reason="stopped"
+        )
     if job.get("Status") == "dead":
         return None
     return Sighting(native_id=job["ID"], phase=Phase.PENDING, reason="not yet placed")
@@ -101,7 +104,10 @@ def unplaced(job: Json) -> Sighting | None:
 def obstacles(metrics: Json) -> str:
     """What an evaluation met when it failed to place a group."""
     said = [
-        *(f"{n} ruled out by {why}" for why, n in (metrics.get("ConstraintFiltered") or {}).items()),
+        *(
+            f"{n} ruled out by {why}"
+            for why, n in (metrics.get("ConstraintFiltered") or {}).items()
+        ),
         *(f"{n} out of {what}" for what, n in (metrics.get("DimensionExhausted") or {}).items()),
         *(f"quota: {quota}" for quota in metrics.get("QuotaExhausted") or []),
     ]

@@ -33,7 +33,7 @@ def exchange(site: dict[str, Any], calls: list[list[Any]]) -> list[tuple[int, st
         return [(NO_ANSWER, "The token for Nomad is not one line of plain text.")]
     replies: list[tuple[int, str]] = []
     try:
-        connection, base = _connect(address, site["timeout_s"])
+        connection, base = _connect(address, site.get("authority"), site["timeout_s"])
         try:
             for method, path, query, body in calls:
                 target = f"{base}/v1/{path}?{urlencode({**scope, **query})}"
@@ -42,12 +42,12 @@ def exchange(site: dict[str, Any], calls: list[list[Any]]) -> list[tuple[int, st
                 replies.append((reply.status, reply.read().decode(errors="replace")))
         finally:
             connection.close()
-    except (OSError, ValueError, http.client.HTTPException) as error:
+    except (OSError, TypeError, ValueError, http.client.HTTPException) as error:
         replies.append((NO_ANSWER, f"No answer from Nomad at {address!r}: {error}"))
     return replies
 
 
-def _connect(address: str, timeout_s: float) -> tuple[http.client.HTTPConnection, str]:
+def _connect(address: str, authority: str | None, timeout_s: float) -> tuple[http.client.HTTPConnection, str]:
     url = urlsplit(address)
     if url.scheme not in ("http", "https") or not url.hostname:
         raise ValueError('give the provider an address, such as "http://nomad.example:4646"')
@@ -55,12 +55,13 @@ def _connect(address: str, timeout_s: float) -> tuple[http.client.HTTPConnection
     if url.scheme == "http":
         return http.client.HTTPConnection(url.hostname, url.port, timeout_s), base
     variable = os.environ.get
-    trust = ssl.create_default_context(
-        cafile=variable("NOMAD_CACERT") or None, capath=variable("NOMAD_CAPATH") or None
-    )
+    cafile = None if authority else variable("NOMAD_CACERT") or None
+    trust = ssl.create_default_context(cafile=cafile, cadata=authority)
     if certificate := variable("NOMAD_CLIENT_CERT"):
         trust.load_cert_chain(certificate, variable("NOMAD_CLIENT_KEY") or None)
-    return http.client.HTTPSConnection(url.hostname, url.port, timeout=timeout_s, context=trust), base
+    return http.client.HTTPSConnection(
+        url.hostname, url.port, timeout=timeout_s, context=trust
+    ), base
 
 
 if __name__ == "__main__":

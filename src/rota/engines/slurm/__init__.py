@@ -96,6 +96,9 @@ class Slurm:
             if ids := [seen.native_id for _, seen in found if seen.phase is not Phase.ENDED]:
                 await self._ask(cluster, "scancel", "--quiet", *ids)
 
+    async def purge(self, elements: Collection[Element]) -> None:
+        """Slurm forgets an ended job by itself."""
+
     async def describe(self) -> Description:
         cluster = self._clusters()[0]
         listed = await self._ask(cluster, "sinfo", "-h", "-N", "-O", nodes.NODE_FORMAT)
