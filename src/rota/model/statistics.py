@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from rota.model.states import JobState
+from rota.model.units import format_duration
 
 Export = Literal["html", "charts", "csv", "swf"]
 """`charts` is the body of the page, for another page to embed."""
@@ -113,6 +114,19 @@ class Moment(Struct, kw_only=True):
     expected: float
     earliest: float
     latest: float
+
+    def phrase(self, now: float) -> str:
+        """As in `in about 12m (8m to 20m)`."""
+        expected, earliest, latest = (
+            _roughly(time - now) for time in (self.expected, self.earliest, self.latest)
+        )
+        if self.latest - now < 0.5:
+            return "at once"
+        return f"in about {expected}" + (f" ({earliest} to {latest})" if earliest != latest else "")
+
+
+def _roughly(seconds: float) -> str:
+    return format_duration(round(seconds) if seconds < 300 else 60 * round(seconds / 60))
 
 
 class Forecast(Struct, kw_only=True):

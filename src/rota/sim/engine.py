@@ -46,6 +46,9 @@ class Engine:
         self._delay_s = delay_s
         self._jobs: dict[Carried, SiteJob] = {}
         self._runners: dict[Carried, Runner] = {}
+        self._polling = False
+
+    def keep_described(self) -> None:
         self._poll()
         self._site.on_change = self._poll_soon
 
@@ -110,7 +113,7 @@ class Engine:
 
     def direct_runner(self, allocation: int, node: Node) -> Runner:
         runner = self._runners[allocation] = Runner(self._server, node, self._run_times)
-        runner.on_release = partial(self._released, allocation)
+        runner.on_release = partial(self._forget, allocation)
         return runner
 
     def pilot_runner(self, name: str, node: Node, ends: float) -> Runner:
@@ -126,9 +129,6 @@ class Engine:
             return
         self._server.mention(events.Enqueued(carried, str(carried)))
         self._world.at(self._world.now + self._delay_s - waited_s, partial(self._site.submit, job))
-
-    def _released(self, allocation: int) -> None:
-        self._forget(allocation)
 
     def _drop(self, carried: Carried, cause: Cause) -> None:
         if not self._forget(carried):

@@ -25,7 +25,7 @@ class _Held:
 
 class Runner:
     def __init__(self, server: Server, node: Node, run_times: RunTimes) -> None:
-        self.on_release: Callable[[], None] | None = None
+        self.on_release: Callable[[], object] | None = None
         self._server = server
         self._world = server.world
         self._node = node

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from rota.core import events
 from rota.core.effects import Assign
+from rota.core.job import Job
 from rota.model.config import JOINING, Config, ProviderConfig
 from rota.model.job import JobSpec
 from rota.model.platform import Platform
-from rota.model.records import AllocationRecord, AttemptRecord
+from rota.model.records import AllocationRecord, AttemptRecord, Phase
 from rota.model.schedule import Schedule
 from rota.model.states import JobState
 from rota.model.workload import Arrival, Workload, lone_task
@@ -80,6 +81,7 @@ class _Simulation:
         self._arrivals = workload.arrivals
         self._submitted = 0
         self._ended: dict[int, float] = {}
+        self._graphs: dict[int, Job] = {}
         self._allocations: dict[int, AllocationRecord] = {}
         self._attempts: dict[tuple[int, int, int], AttemptRecord] = {}
         self._world = world = World(self._arrivals[0].time, seed)
@@ -95,6 +97,8 @@ class _Simulation:
                 if one.queues
                 else Machines(server, nodes_of(world, name, one), self._run_s)
             )
+            if isinstance(provider, Engine):
+                provider.keep_described()
             self._nodes += provider.nodes
         self._widest = max(node.detected.cpus for node in self._nodes)
         failures = (one.platform.failures for one in config.providers.values())
@@ -103,7 +107,8 @@ class _Simulation:
     def run(self, on_progress: Callable[[int], None] | None) -> Schedule:
         world, state = self._world, self._server.core.state
         world.at(world.now, self._arrive)
-        instants, moved, total = 0, world.now, len(self._arrivals)
+        instants, total = 0, len(self._arrivals)
+        moved: float | None = None
         while len(self._ended) < total and world.advance():
             if state.allocations or state.retries_due or self._submitted < total:
                 moved = None
@@ -129,8 +134,10 @@ class _Simulation:
             job = server.tell(
                 events.Submit(spec=spec, owner=arrival.owner, token="", ended_jobs=ended)
             )
-            # It would stand in the queue for ever, and slow every pass.
-            if len(spec.steps) == 1 and spec.steps[0].request.cpus > self._widest:
+            if len(spec.steps) > 1:
+                self._graphs[job] = server.core.state.jobs[job]
+            elif spec.steps[0].request.cpus > self._widest:
+                # It would stand in the queue for ever, and slow every pass.
                 server.tell(events.Cancel(job, server.core.state.jobs[job].everything()))
 
     def _run_s(self, job: int, step: int, position: int) -> float:
@@ -161,7 +168,14 @@ class _Simulation:
             opened = arrival.time
             for on in arrival.spec.after:
                 opened = max(opened, self._ended.get(int(on.job), 0))
+            unneeded = self._graphs[job].counts[Phase.UNNEEDED] if job in self._graphs else 0
             timeline.add(
-                arrival.number, arrival.owner, arrival.spec, arrival.time, opened, ran.get(job, ())
+                arrival.number,
+                arrival.owner,
+                arrival.spec,
+                arrival.time,
+                opened,
+                ran.get(job, ()),
+                unneeded,
             )
         return timeline.schedule([node.close() for node in self._nodes])

@@ -64,20 +64,19 @@ class Timeline:
         submitted: float,
         opened: float,
         ran: Iterable[Ran],
+        unneeded: int = 0,
     ) -> None:
         """`opened` is when the jobs that it waited for had ended. Attempts come oldest first."""
         self._start = min(self._start, submitted)
         parameters = Parameters(spec.tables) if spec.tables else None
         spaces = [parameters.of(step) if parameters else _ONE_TASK for step in spec.steps]
-        self._submitted[owner] += sum(map(_wanted, spec.steps, spaces))
+        self._submitted[owner] += sum(map(_wanted, spec.steps, spaces)) - unneeded
         tasks: list[dict[int, Attempt]] = [{} for _ in spec.steps]
         for record, (placed, request) in ran:
             if record.finished is None or record.outcome is None:
                 continue
             earlier = tasks[record.step].get(record.position)
-            if earlier:
-                earlier.final = False
-            attempt = tasks[record.step][record.position] = Attempt(
+            attempt = Attempt(
                 number,
                 spec.steps[record.step].name,
                 spaces[record.step].index(record.position),
@@ -98,6 +97,11 @@ class Timeline:
                 record.outcome not in _CUT_SHORT,
             )
             self._attempts.append(attempt)
+            if earlier and earlier.outcome is Outcome.SUCCEEDED and not attempt.final:
+                continue  # A replica that lost the race.
+            if earlier:
+                earlier.final = False
+            tasks[record.step][record.position] = attempt
         if len(tasks) > 1:
             self._follow_dependencies(spec, spaces, tasks, opened)
             return

@@ -1,0 +1,58 @@
+"""Routes for what happened and what will."""
+
+from typing import Annotated
+
+from litestar import get
+from litestar.params import QueryParameter
+
+from rota.api.context import Ctx, Who
+from rota.model.analyses import AskReplay, AskReport
+from rota.model.errors import InputError
+from rota.model.limits import MAX_NUMBER
+from rota.model.statistics import Export, Forecast
+from rota.service.desk import Desk
+
+Seconds = Annotated[int | None, QueryParameter(ge=1, le=MAX_NUMBER)]
+_JSON = "application/json"
+
+
+@get("/report", media_type=_JSON)
+async def report(
+    ctx: Ctx,
+    caller: Who,
+    text: Annotated[str | None, QueryParameter(name="id")] = None,
+    since_s: Seconds = None,
+    deadline_s: Seconds = None,
+    exports: Annotated[list[Export] | None, QueryParameter(name="export")] = None,
+) -> bytes:
+    desk = ctx.desk
+    job = None if text is None else _job(desk, text, caller.name)
+    wanted = tuple(dict.fromkeys(exports or ()))
+    return await desk.analyses.report(AskReport(job, _since(desk, since_s), deadline_s, wanted))
+
+
+@get("/replay", media_type=_JSON)
+async def replay(ctx: Ctx, caller: Who, since_s: Seconds = None) -> bytes:
+    viewer = None if caller.admin else caller.name
+    return await ctx.desk.analyses.report(AskReplay(_since(ctx.desk, since_s), viewer))
+
+
+@get("/forecast")
+async def forecast(
+    ctx: Ctx, caller: Who, text: Annotated[str, QueryParameter(name="id")]
+) -> Forecast:
+    return await ctx.desk.analyses.forecast(_job(ctx.desk, text, caller.name))
+
+
+def _job(desk: Desk, text: str, owner: str) -> int:
+    records, reference = desk.lookup.records(text, owner)
+    if reference.step is not None or reference.task_index is not None:
+        raise InputError(f'"{text}" is a part of a job.', f"Name the whole job: {records[-1].id}.")
+    return records[-1].id
+
+
+def _since(desk: Desk, ago_s: int | None) -> float:
+    return desk.service.clock() - ago_s if ago_s else 0
+
+
+HANDLERS = [report, replay, forecast]
