@@ -1,8 +1,37 @@
 """What is stored of each runner on another host: where its mailbox is, and how far it is read."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
+
+from rota.model.config import JOINED
+
+MACHINE_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
+
+
+class Application(Struct, frozen=True, kw_only=True):
+    """A machine asks to join."""
+
+    name: Annotated[str, Meta(pattern=rf"\A{MACHINE_NAME}\Z")]
+    provider: str = JOINED
+    version: int
+    """Of the runner's protocol."""
+    is_root: bool = False
+    nonce: Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
+    """The same when a request is repeated. It names the mailbox."""
+
+
+class Admission(Struct, frozen=True, kw_only=True):
+    machine: str
+    """With a number added, if the name was taken."""
+    beat_s: float
+    owner: str | None = None
+    token: str = ""
+    """For its mailbox, unless it joined through a folder."""
+
+
+def mailbox_name(application: Application) -> str:
+    return f"joined-{application.nonce}"
 
 
 class Farewell(Struct, frozen=True):
@@ -28,11 +57,15 @@ class MailboxRecord(Struct, kw_only=True, omit_defaults=True):
     """The only user whose work a joined machine takes."""
     folder: str | None = None
     """The mailbox's own, as the provider sees it. None for a machine that joined by calling."""
-    token_hash: str | None = None
-    """Set if the relay calls the server, and so does not use the folder once it has started."""
+    as_owners: bool = False
+    """Whether its runner is root, and runs each task as the account that submitted it."""
+    token: str | None = None
+    """The id of its token, if the relay calls the server. The folder is then a last resort."""
     offset: int = 0
     """How much of the notices is committed."""
     arrived: bool = False
     farewell: Farewell | None = None
+    closed: bool = False
+    """Only its folder and its token are left to remove."""
     notes: dict[str, str] = {}
     """For the provider's own use."""

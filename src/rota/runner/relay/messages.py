@@ -9,16 +9,18 @@ from typing import Literal, TypedDict
 
 from ..protocol import Facts
 
+LONG_POLL_S = 20
+MAX_POST = 2**20
+SESSION_HEADER = "Rota-Session"
+
 
 class Callback(TypedDict):
     """How to reach a mailbox that the server holds."""
 
     server: str
     """`https://HOST:PORT`, or the path of a socket."""
-    pin: str | None
-    """The SHA-256 of the server's certificate, in hex. With None, an authority must vouch."""
-    path: str
     token: str
+    """It stands for the mailbox, and names the server's certificate."""
 
 
 class Terms(TypedDict, total=False):
@@ -61,6 +63,19 @@ class Dismissal(TypedDict):
     type: Literal["dismissal"]
 
 
+class Look(TypedDict):
+    """Asks whether the machine sees a file."""
+
+    type: Literal["look"]
+    path: str
+
+
+class Sight(TypedDict):
+    type: Literal["sight"]
+    path: str
+    exists: bool
+
+
 class Here(TypedDict):
     """Answers a `Greeting`, and is sent again whenever the facts change."""
 
@@ -79,13 +94,13 @@ class Beat(TypedDict):
 
 
 class Chunk(TypedDict):
-    """A piece of a member's log. All of a log comes before the member's `ended`."""
+    """A piece of a log. All of a log comes before the record of its writer's end."""
 
     type: Literal["chunk"]
     allocation: int
-    member: int
-    stream: str
-    """What follows the log's name and a dot: `out` or `err`."""
+    writer: int | str
+    """A member, or the name of a companion."""
+    stream: Literal["out", "err"]
     offset: int
     """At 0, the log starts afresh."""
     data: str

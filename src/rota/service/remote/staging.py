@@ -1,10 +1,17 @@
 """Where the copying of a task's files meets the conversation with its runner."""
 
-from typing import Protocol
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Protocol, TypeVar
 
+from rota.engines.shell import UnreachableError
 from rota.model.mailbox import MailboxRecord
 from rota.model.records import AllocationRecord
 from rota.runner import protocol
+
+T = TypeVar("T")
+
+_LONGEST_PAUSE_S = 10
 
 
 class Staging(Protocol):
@@ -26,3 +33,13 @@ class Staging(Protocol):
         self, mailbox: MailboxRecord, allocation: AllocationRecord, ended: protocol.Ended
     ) -> protocol.Ended:
         """Gives the record for the core. Later notices of the mailbox wait for it."""
+
+
+async def patiently(call: Callable[[], Awaitable[T]]) -> T:
+    pause_s = 0.25
+    while True:
+        try:
+            return await call()
+        except UnreachableError:
+            await asyncio.sleep(pause_s)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
