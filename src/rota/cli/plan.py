@@ -7,7 +7,7 @@ from itertools import islice
 import click
 import msgspec
 
-from rota.cli.job_options import JOB_CONTEXT, job_options, planned_option
+from rota.cli.job_options import JOB_CONTEXT, job_options
 from rota.cli.output import json_option, warn
 from rota.cli.plan_explain import explained, print_explanation
 from rota.cli.plan_graph import LANGUAGES, draw
@@ -26,14 +26,15 @@ Examples:
   rota plan pipeline.yaml --param sample=a,b
   rota plan pipeline.yaml --rules cluster.yaml --explain
   rota plan pipeline.yaml --graph dot | dot -Tsvg > plan.svg
+  rota plan pipeline.yaml --provider hpc --script
   rota plan --json -- gzip {} ::: *.txt""",
 )
 @job_options
 @json_option
 @click.option("--explain", is_flag=True, help="Give the file and line that set each value.")
 @click.option("--graph", type=click.Choice(LANGUAGES), help="Draw the plan in this language.")
-@planned_option("--script", is_flag=True)
-def plan(prepared: Prepared, as_json: bool, explain: bool, graph: str | None) -> None:
+@click.option("--script", is_flag=True, help="Print what each queuing system would be sent.")
+def plan(prepared: Prepared, as_json: bool, explain: bool, graph: str | None, script: bool) -> None:
     """Show what a job would run, and run nothing.
 
     It takes the same arguments as "rota run", checks them as fully, and needs no server.
@@ -41,11 +42,18 @@ def plan(prepared: Prepared, as_json: bool, explain: bool, graph: str | None) ->
     if graph and (as_json or explain):
         other = "--json" if as_json else "--explain"
         raise InputError(f"it cannot be combined with {other}.", "Use one.", Origin("--graph"))
+    if script and (graph or explain):
+        other = "--graph" if graph else "--explain"
+        raise InputError(f"it cannot be combined with {other}.", "Use one.", Origin("--script"))
     for warning in prepared.warnings:
-        if as_json or graph or warning not in prepared.remarks:
+        if as_json or graph or script or warning not in prepared.remarks:
             warn(warning)
     preview = Preview(prepared.job, prepared.parameters, prepared.chains)
-    if graph:
+    if script:
+        from rota.cli.plan_script import print_scripts
+
+        print_scripts(prepared, preview, as_json)
+    elif graph:
         print("\n".join(draw(prepared, preview, graph)))
     elif as_json:
         _print_json(prepared, preview, explain)

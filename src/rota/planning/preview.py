@@ -75,6 +75,8 @@ class Kind(Struct, kw_only=True):
     members: dict[str, int]
     """How many tasks of each step, in run order."""
     request: Request
+    time_s: int | None
+    """The batch's own, in place of the sum of its members'."""
     options: Options
     chain: str | None
 
@@ -172,6 +174,7 @@ class Preview:
                     count=0,
                     members={job.steps[at].name: size for at, size in members.items()},
                     request=self._request(batch),
+                    time_s=batch.time_s,
                     options=batch.options,
                     chain=batch.chain,
                 )

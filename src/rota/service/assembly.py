@@ -3,25 +3,31 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
+from rota.core.front import UNASKED
 from rota.core.machine import STARTING
 from rota.hooks.host import HookHost
-from rota.model.config import Config
+from rota.model.config import JOINED, LOCAL, Config, ProviderConfig
 from rota.model.errors import InputError, UnavailableError
 from rota.model.home import Home
+from rota.service.clusters.provider import ClusterProvider
+from rota.service.clusters.sites import REACH, reached_by
 from rota.service.desk import Desk
 from rota.service.endpoint import Endpoint
 from rota.service.hook_calls import HookCalls
 from rota.service.local import LocalProvider, remove_forgotten_spools
 from rota.service.lock import HomeLock
-from rota.service.service import Service
+from rota.service.remote.directory import HasOffice
+from rota.service.remote.joined import JoinedMachines
+from rota.service.service import Provider, Service
 from rota.service.tokens import Tokens
 from rota.store.filesystem import on_network
 from rota.store.store import Store
 
 _RUNNERS_WITHIN_S = 20
+_ENGINES_WITHIN_S = 3
 
 
 def lock_home(home: Home) -> HomeLock:
@@ -55,19 +61,17 @@ async def running_service(home: Home, config: Config) -> AsyncIterator[Desk]:
         stack.push_async_callback(host.close)
         points = await host.start()
 
-        runners = store.runners()
-        remove_forgotten_spools(home, runners.values())
-        providers = {
-            name: LocalProvider(name, home, retired=name not in config.providers)
-            for name in {**config.providers, **runners}
-        }
+        remove_forgotten_spools(home, store.runners().values())
+        providers: dict[str, Provider] = {}
         hooks = HookCalls(host)
         service = Service(config, store, providers, points, hooks, time.time)
         tokens = Tokens(service, endpoint)
+        providers.update(_providers(service, home, tokens))
         loop = asyncio.create_task(service.run())
         try:
             await asyncio.sleep(0)
             await service.until(lambda: _described(service), _RUNNERS_WITHIN_S)
+            await service.until(lambda: _engines_answered(service), _ENGINES_WITHIN_S)
             yield Desk(service, hooks, home.logs, tokens)
         finally:
             loop.cancel()
@@ -76,9 +80,40 @@ async def running_service(home: Home, config: Config) -> AsyncIterator[Desk]:
             await asyncio.gather(*(provider.close() for provider in providers.values()))
 
 
+def _providers(service: Service, home: Home, tokens: Tokens) -> Iterator[tuple[str, Provider]]:
+    """Those of the config, and those that have left it with something still to finish."""
+    store, held = service.store, (machine.provider for machine in service.state.everywhere())
+    left = (*store.runners(), *held, *store.providers_with_mailboxes())
+    for name in dict.fromkeys([*service.config.providers, JOINED, *left]):
+        provider = _provider(service, name, home)
+        if isinstance(provider, HasOffice):
+            provider.office.tokens = tokens
+        yield name, provider
+
+
+def _provider(service: Service, name: str, home: Home) -> Provider:
+    config, state = service.config.provider(name), service.state
+    engine, mailboxes = config and config.engine, service.store.mailboxes(name)
+    reaches = [mailbox.notes[REACH] for mailbox in mailboxes if REACH in mailbox.notes]
+    if name in state.machines:
+        return LocalProvider(name, home, retired=engine != LOCAL)
+    if config and config.queues:
+        return ClusterProvider(name, config, home)
+    if reaches or name in state.fronts:
+        return ClusterProvider(name, reached_by(reaches[0]) if reaches else ProviderConfig(), home)
+    if name in service.store.runners():
+        return LocalProvider(name, home, retired=True)
+    return JoinedMachines(name, home)
+
+
+def _engines_answered(service: Service) -> bool:
+    return all(front.problem != UNASKED for front in service.state.fronts.values() if front.config)
+
+
 def _described(service: Service) -> bool:
     """Until then, nobody could be told for sure that their work will never run."""
     return all(
         service.providers[name].runner_pid and service.state.machines[name].problem != STARTING
-        for name in service.config.providers
+        for name, provider in service.config.providers.items()
+        if provider.engine == LOCAL and name in service.state.machines
     ) or bool(service.problem)

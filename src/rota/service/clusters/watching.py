@@ -1,0 +1,154 @@
+"""Polling an engine, and telling the core of jobs that are over without their runner's say."""
+
+from collections.abc import Mapping
+
+from rota.core import events
+from rota.engines.interface import Element, Phase, Sighting
+from rota.model.description import Cause
+from rota.model.records import PilotRecord
+from rota.service.clusters import verdicts
+from rota.service.clusters.jobs import TROUBLES, Job, Jobs, by_account, trouble
+from rota.service.clusters.submitting import Submitter
+from rota.service.clusters.verdicts import Evidence, Patience, Verdict, under_way
+
+_POLLS_BETWEEN_EXPLANATIONS = 20
+
+
+class Watcher:
+    def __init__(self, jobs: Jobs, submitter: Submitter) -> None:
+        self._jobs = jobs
+        self._submitter = submitter
+        self._patience = Patience.of(jobs.config.poll_s, jobs.service.config.lost_after_s)
+
+    async def poll(self) -> None:
+        """One query for each account that has jobs."""
+        problems = [await self._poll(*group) for group in by_account(self._jobs.at_rest()).items()]
+        if problems:
+            self._jobs.report_reach(problems[0] if all(problems) else None)
+
+    async def _poll(self, account: str | None, group: list[Job]) -> str | None:
+        jobs, engine = self._jobs, self._jobs.sites[account].engine
+        try:
+            listed = dict(await engine.observe([job.element for job in group]))
+            if puzzles := [job for job in group if self._puzzles(job, listed.get(job.element))]:
+                listed |= await engine.explain([job.element for job in puzzles])
+        except TROUBLES as error:
+            for job in group:
+                job.misses = 0
+            return trouble(error)
+        now = jobs.service.clock()
+        for job in puzzles:
+            job.explain_at = now + _POLLS_BETWEEN_EXPLANATIONS * jobs.config.poll_s
+        self._note(group, listed)
+        if suspects := [job for job in group if not job.busy and self._is_suspect(job)]:
+            for job in suspects:
+                job.busy = True
+            # Their outputs may take long to come home, and other jobs must not wait for that.
+            jobs.service.spawn(self._settle(account, suspects))
+        return None
+
+    def _puzzles(self, job: Job, sighting: Sighting | None) -> bool:
+        """Whether the dearer question is worth asking."""
+        if self._jobs.wish(job.carries) is None:
+            return False
+        if sighting is None:
+            return job.misses in (0, verdicts.MISSES - 1) and not _is_over(job.sighting)
+        now = self._jobs.service.clock()
+        waits = sighting.phase is Phase.PENDING and not sighting.cause
+        return waits and now >= max(job.explain_at, job.since + self._patience.pending_s)
+
+    def _note(self, group: list[Job], listed: Mapping[Element, Sighting]) -> None:
+        jobs, news = self._jobs, []
+        for job in group:
+            sighting = listed.get(job.element)
+            job.misses = 0 if sighting else job.misses + 1
+            # An engine may forget an end, or show a requeued job as merely waiting.
+            wish, last = jobs.wish(job.carries), job.sighting
+            if wish and last and (last.cause or (_is_over(last) and not sighting)):
+                continue
+            if _gist(sighting) != _gist(job.sighting):
+                job.since = jobs.service.clock()
+            job.sighting = sighting
+            if sighting is None:
+                continue
+            job.native_id = sighting.native_id
+            waits = sighting.phase is Phase.PENDING and not job.record.arrived
+            pending = (waits and sighting.reason) or None
+            if wish is None:
+                continue
+            detailed = isinstance(wish, PilotRecord) or sighting.detail in (None, wish.detail)
+            if (wish.native_id, wish.pending) != (job.native_id, pending) or not detailed:
+                news.append(events.Enqueued(job.carries, job.native_id, pending, sighting.detail))
+        if news:
+            jobs.service.post(news)
+
+    def _is_suspect(self, job: Job) -> bool:
+        if self._jobs.wish(job.carries) is None or job.conversation.busy:
+            return False
+        return _is_over(job.sighting) or self._judge(job, "") is not None
+
+    def _judge(self, job: Job, stderr: str | None) -> Verdict | None:
+        evidence = Evidence(
+            job.sighting,
+            self._jobs.service.clock() - job.since,
+            job.misses,
+            job.record.arrived,
+            job.record.farewell,
+            job.conversation.silent_s,
+            stderr,
+        )
+        return verdicts.judge(evidence, self._patience, job.folder)
+
+    async def _settle(self, account: str | None, suspects: list[Job]) -> None:
+        """The runner's record decides. The engine only explains one that is missing."""
+        jobs, site = self._jobs, self._jobs.sites[account]
+        try:
+            await jobs.office.collect([job.record.name for job in suspects])
+            for job in suspects:
+                if jobs.wish(job.carries) is None:
+                    continue
+                verdict = self._judge(job, await site.stderr(job.folder, job.element))
+                # A runner that came up just now may have started a task.
+                if verdict and (job.record.arrived or await self._fence(job)):
+                    await self._conclude(job, verdict)
+        except TROUBLES:
+            pass  # The next poll finds them again.
+        finally:
+            for job in suspects:
+                job.busy = False
+            jobs.nudge()
+
+    async def _fence(self, job: Job) -> bool:
+        """One that claimed its mailbox and never spoke has run nothing, if it is over."""
+        return await self._jobs.office.fence(job.record.name) or _is_over(job.sighting)
+
+    async def _conclude(self, job: Job, verdict: Verdict) -> None:
+        jobs, wish = self._jobs, self._jobs.wish(job.carries)
+        if wish is None:
+            return
+        native_id = job.native_id or wish.native_id
+        never_sent = (
+            native_id is None and not job.record.arrived and verdict.cause is Cause.VANISHED
+        )
+        too_padded = verdict.cause is Cause.REFUSED and self._submitter.may_fit_bare(
+            job.carries, verdict.words
+        )
+        if never_sent or too_padded:  # Without its job, it is submitted again.
+            await jobs.sites[job.record.account].engine.cancel([job.element])
+            if too_padded:
+                jobs.bare.add(job.carries)
+            await jobs.forget([job])
+        elif isinstance(wish, PilotRecord) and wish.stopping:
+            await jobs.service.request([jobs.withdrawn(job.carries)])
+        else:
+            name = f"{jobs.config.engine} job {native_id or job.record.name}"
+            ending = jobs.dropped(job.carries, verdict.cause, f"{name} {verdict.words}")
+            await jobs.service.request([ending])
+
+
+def _is_over(sighting: Sighting | None) -> bool:
+    return sighting is not None and not under_way(sighting)
+
+
+def _gist(sighting: Sighting | None) -> object:
+    return sighting and (sighting.phase, sighting.cause)
