@@ -10,19 +10,22 @@ from rota.core import (
     attempts,
     batches,
     cancelling,
+    companions,
     draining,
     engine_jobs,
     events,
     fleet,
     jobs,
+    replicas,
 )
 from rota.core.effects import Assign, Effect, Prepare, Recall, Review
 from rota.core.ledger import Ledger
 from rota.core.policy.broker import Broker, patience_s
 from rota.core.policy.pilots import Muster
-from rota.core.policy.placement import Pass
 from rota.core.restore import restore_state
+from rota.core.scheduler import BUILT_IN, MakePolicy, Scheduler
 from rota.core.state import State
+from rota.model.companions import Bound, CompanionEnded, CompanionStarted
 from rota.model.config import Config
 from rota.model.hooks import HookPoints
 from rota.model.records import Commit, Phase, Snapshot
@@ -48,6 +51,9 @@ _HANDLERS: dict[type[events.Event], Callable[[State, Any], int | None]] = {
     events.Ended: allocations.ended,
     events.Recalled: allocations.recalled,
     events.Released: allocations.released,
+    Bound: companions.bound,
+    CompanionStarted: companions.started,
+    CompanionEnded: companions.ended,
     events.MachineUp: fleet.machine_up,
     events.MachineDown: fleet.machine_down,
     events.MachineGone: fleet.machine_gone,
@@ -64,8 +70,16 @@ _HANDLERS: dict[type[events.Event], Callable[[State, Any], int | None]] = {
 
 
 class Core:
-    def __init__(self, config: Config, hooks: HookPoints, snapshot: Snapshot) -> None:
+    def __init__(
+        self,
+        config: Config,
+        hooks: HookPoints,
+        snapshot: Snapshot,
+        policy: MakePolicy | None = None,
+    ) -> None:
+        """A policy that is not built in must be loaded by the caller."""
         self.state = restore_state(config, hooks, snapshot)
+        self.state.scheduler = Scheduler(self.state, policy or BUILT_IN[config.sharing.policy])
         self._stored_counters = snapshot.counters
         self._look_again = inf
         self._next_withdrawal = 0.0
@@ -84,12 +98,9 @@ class Core:
         cancelling.halt_broken_jobs(state)
         jobs.retire_finished(state)
         batches.form_unsettled(state)
-        walk = Pass(state, now)
-        for placement in walk.placements():
-            allocations.place(state, placement)
-        for machine in state.machines.values():
-            machine.reservation = walk.reservations.get(machine)
-        self._look_again = walk.look_again
+        self._look_again = state.scheduler.run()
+        if state.replicated:
+            self._look_again = min(self._look_again, replicas.tend(state))
         if state.fronts:
             self._withdraw_stuck_work()
             self._muster_pilots()

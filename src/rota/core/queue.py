@@ -1,20 +1,28 @@
 """Queued tasks, in classes that are matched and tried as one."""
 
+from __future__ import annotations
+
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Hashable
 from math import inf
 from operator import attrgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from rota.core.accounts import Accounts
 from rota.core.job import Lane, Step
+from rota.core.machine import Machine
 from rota.core.policy.health import unwanted_machines
-from rota.core.policy.matching import Matcher
+from rota.core.policy.matching import Matcher, Matches
+
+if TYPE_CHECKING:
+    from rota.core.policy.backfill import Reservation
 
 _ORDER = attrgetter("order")
 
 
 class ClassKey(NamedTuple):
     consumer: str
+    namespace: str
     priority: int
     match: Hashable
     """The request, and whatever else matching reads."""
@@ -22,15 +30,54 @@ class ClassKey(NamedTuple):
     unwanted: frozenset[str]
 
 
+class Need:
+    """What classes that match alike share, whoever they belong to: where there may be room."""
+
+    __slots__ = ("classes", "matches", "places", "seen", "untried")
+
+    def __init__(self) -> None:
+        self.classes = 0
+        self.matches: Matches | None = None
+        self.places: dict[Machine, int] = {}
+        self.untried: list[tuple[int, Machine]] = []
+        """Machines not known to lack room, by their place in `matches`."""
+        self.seen = 0
+        """The last change to a machine that `untried` allows for."""
+
+
 class TaskClass:
     """Where one of its tasks does not fit, none does."""
 
-    __slots__ = ("key", "lanes")
+    __slots__ = (
+        "budgets",
+        "consumer",
+        "cpus",
+        "key",
+        "lane",
+        "lanes",
+        "need",
+        "passed",
+        "request",
+        "reservation",
+        "since",
+    )
 
-    def __init__(self, key: ClassKey) -> None:
+    def __init__(self, key: ClassKey, lane: Lane, need: Need, accounts: Accounts) -> None:
         self.key = key
+        self.need = need
+        self.request = lane.profile.request
+        self.cpus = self.request.cpus
+        self.consumer = accounts.of(key.consumer)
+        self.budgets = accounts.limited(key.consumer, key.namespace)
         self.lanes: list[Lane] = []
         """In order of arrival."""
+        self.lane: Lane | None = None
+        """The one that the policy has it in line with: the first, unless a limit holds that."""
+        self.since = inf
+        """When that lane began to wait."""
+        self.passed = 0
+        """The last walk that had no more use for it."""
+        self.reservation: Reservation | None = None
 
     def after(self, order: tuple[int, ...]) -> Lane | None:
         """The first lane past all whose order starts with this one."""
@@ -39,17 +86,21 @@ class TaskClass:
 
 
 class Queue:
-    def __init__(self, matcher: Matcher) -> None:
+    def __init__(self, matcher: Matcher, accounts: Accounts) -> None:
         self._matcher = matcher
+        self._accounts = accounts
         self.classes: dict[ClassKey, TaskClass] = {}
+        self.needs: dict[Hashable, Need] = {}
+        self.changed: dict[TaskClass, None] = {}
+        """Those whose place in line the policy has yet to look at."""
 
     def update(self, step: Step) -> None:
         """Keep exactly those of the step's lanes that have a queued task."""
         for lane in step.lanes:
-            if lane.queued and lane.task_class is None:
-                self.add(lane)
-            elif not lane.queued:
+            if not lane.queued:
                 self.remove(lane)
+            elif lane.task_class is None:
+                self.add(lane)
 
     def reclassify(self, step: Step) -> None:
         for lane in step.lanes:
@@ -57,22 +108,30 @@ class Queue:
         self.update(step)
 
     def add(self, lane: Lane) -> None:
-        job, profile = lane.step.job, lane.profile
+        job, profile = lane.step.job.record, lane.profile
+        match = self._matcher.key(lane.step, profile)
         key = ClassKey(
-            job.record.owner,
-            profile.priority,
-            self._matcher.key(lane.step, profile),
-            profile.avoid,
-            unwanted_machines(job.record),
+            job.owner, job.namespace, profile.priority, match, profile.avoid, unwanted_machines(job)
         )
-        if key not in self.classes:
-            self.classes[key] = TaskClass(key)
-        lane.task_class = self.classes[key]
-        insort(lane.task_class.lanes, lane, key=_ORDER)
+        task_class = self.classes.get(key)
+        if task_class is None:
+            need = self.needs.get(match) or self.needs.setdefault(match, Need())
+            need.classes += 1
+            task_class = self.classes[key] = TaskClass(key, lane, need, self._accounts)
+        lane.task_class = task_class
+        insort(task_class.lanes, lane, key=_ORDER)
+        if task_class.lanes[0] is lane:
+            self.changed[task_class] = None
 
     def remove(self, lane: Lane) -> None:
         task_class, lane.task_class = lane.task_class, None
-        if task_class is not None:
-            del task_class.lanes[bisect_left(task_class.lanes, lane.order, key=_ORDER)]
-            if not task_class.lanes:
-                del self.classes[task_class.key]
+        if task_class is None:
+            return
+        del task_class.lanes[bisect_left(task_class.lanes, lane.order, key=_ORDER)]
+        if lane is task_class.lane:
+            self.changed[task_class] = None
+        if not task_class.lanes:
+            del self.classes[task_class.key]
+            task_class.need.classes -= 1
+            if not task_class.need.classes:
+                del self.needs[task_class.key.match]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from heapq import heappush
+from typing import TYPE_CHECKING
 
 from rota.core.accounts import Accounts
 from rota.core.front import Front
@@ -15,8 +16,14 @@ from rota.model.hooks import HookPoints
 from rota.model.ranges import RangeSet, among_keys
 from rota.model.records import ENDED, Counters, HistoryRecord, Phase, Profile, TaskRecord
 
+if TYPE_CHECKING:
+    from rota.core.scheduler import Scheduler
+
 
 class State:
+    scheduler: "Scheduler"
+    """Set once the rest has been restored."""
+
     def __init__(self, config: Config, hooks: HookPoints, accounts: Accounts) -> None:
         self.config = config
         self.hooks = hooks
@@ -28,10 +35,12 @@ class State:
         """Those whose deadline is still to come."""
         self.benched: dict[Machine, None] = {}
         self.matcher = Matcher(config, self.machines, self.fronts)
-        self.queue = Queue(self.matcher)
+        self.queue = Queue(self.matcher, accounts)
         self.jobs: dict[int, Job] = {}
         """Unfinished ones only."""
         self.allocations: dict[int, Allocation] = {}
+        self.replicated: dict[int, Allocation] = {}
+        """Those that hold one task of a step with `replicas`."""
         self.awaited: dict[int, list[int]] = {}
         """For a job, those that wait for its end."""
         self.retries_due: list[tuple[float, int, int, int]] = []

@@ -1,27 +1,95 @@
 """When a task may go ahead of one that is first in line but does not fit."""
 
-from rota.core.machine import Machine, Reservation
-from rota.core.room import Shortfall, demand
+from math import inf
+from operator import itemgetter
+from typing import NamedTuple
+
+from rota.core.job import Lane
+from rota.core.machine import Machine
+from rota.core.room import CPUS, Room, Shortfall, demand
 from rota.model.job import Request
 
 
-def may_pass(machine: Machine, reservation: Reservation, request: Request) -> bool:
-    """Yes if it leaves the first in line its room, or while that one must wait anyway.
+class Reservation(NamedTuple):
+    """A machine's room, kept for a task that does not fit yet."""
 
-    It must wait anyway while tasks that were running before it came first are in its way. Once
-    they have ended nothing more passes, so it waits for one more round of tasks at most, and
-    nobody has to state a time limit.
-    """
-    reserved = reservation.lane.profile.request
-    kept = dict(demand(reserved))
-    leaves_room = not (request.gpus and reserved.gpus) and all(
-        amount <= machine.room.free(resource) - kept.get(resource, 0)
-        for resource, amount in demand(request)
-    )
-    if leaves_room:
-        return True
-    room = machine.room.emptied()
-    for number, allocation in machine.holders.items():
-        if number <= reservation.since:
-            room.take(allocation.record.request, allocation.record.gpus)
-    return isinstance(room.fit(reserved, machine.foreign_gpus), Shortfall)
+    lane: Lane
+    position: int
+    machine: Machine
+    since: int
+    """The last allocation that was made before its turn came."""
+
+
+class Shadow:
+    """When a reserved task will fit, if all that runs takes the whole of its stated time."""
+
+    __slots__ = ("_room", "_spare_cpus", "_waits_anyway", "reservation", "time")
+
+    def __init__(self, reservation: Reservation, now: float) -> None:
+        self.reservation = reservation
+        self._waits_anyway: bool | None = None
+        machine, request = reservation.machine, reservation.lane.profile.request
+        self.time, self._room = _soonest(machine, request, now)
+        self._spare_cpus = self._room.free(CPUS) - request.cpus
+
+    def lets_pass(self, request: Request, gpus: tuple[str, ...], now: float) -> bool:
+        """Yes if it will have ended by then, or leaves the reserved task its room.
+
+        Where a time is not stated, it may pass while the reserved task must wait anyway, for
+        tasks that were running before its turn came. Once they have ended nothing more passes,
+        so it waits for one more round of tasks at most.
+        """
+        known = request.time_s is not None and self.time < inf
+        if known and now + (request.time_s or 0) <= self.time:
+            return True
+        if request.cpus <= self._spare_cpus and self._leaves_room(request, gpus):
+            return True
+        return not known and self._must_wait_anyway()
+
+    def passed_by(self, request: Request, gpus: tuple[str, ...], now: float) -> None:
+        if self.time == inf or now + (request.time_s or inf) > self.time:
+            self._room.take(request, gpus)
+            self._spare_cpus -= request.cpus
+
+    def _leaves_room(self, request: Request, gpus: tuple[str, ...]) -> bool:
+        reserved = self.reservation.lane.profile.request
+        kept = dict(demand(reserved))
+        if any(n > self._room.free(name) - kept.get(name, 0) for name, n in demand(request)):
+            return False
+        if not (request.gpus and reserved.gpus):
+            return True
+        barred = self.reservation.machine.foreign_gpus.union(gpus)
+        return not isinstance(self._room.fit(reserved, barred), Shortfall)
+
+    def _must_wait_anyway(self) -> bool:
+        if self._waits_anyway is None:
+            lane, _, machine, since = self.reservation
+            room = machine.room.emptied()
+            for number, allocation in machine.holders.items():
+                if number <= since:
+                    room.take(allocation.record.request, allocation.record.gpus)
+            fit = room.fit(lane.profile.request, machine.foreign_gpus)
+            self._waits_anyway = isinstance(fit, Shortfall)
+        return self._waits_anyway
+
+
+def _soonest(machine: Machine, request: Request, now: float) -> tuple[float, Room]:
+    """With the machine's room at that time. If no time is known, with its room now."""
+    ends = [
+        ((held.record.members[0].started or held.record.created) + time_s, held)
+        for held in machine.holders.values()
+        if (time_s := held.record.request.time_s)
+    ]
+    ends.sort(key=itemgetter(0))
+    room, cpus = machine.room.copy(), machine.room.free(CPUS)
+    # Where only CPUs are in use, counting them is much quicker than a fit after each end.
+    plain = len(demand(request)) == len(room.used) == 1 and not (request.gpus or room.gpus)
+    for at, (end, held) in enumerate(ends):
+        cpus += held.record.request.cpus
+        if not plain:
+            room.take(held.record.request, held.record.gpus, -1)
+        if cpus >= request.cpus and (at + 1 == len(ends) or ends[at + 1][0] > max(end, now)):
+            room.used[CPUS] = room.capacity[CPUS] - cpus
+            if plain or not isinstance(room.fit(request, machine.foreign_gpus), Shortfall):
+                return max(end, now), room
+    return inf, machine.room.copy()

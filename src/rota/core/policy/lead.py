@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from rota.core.job import BatchLane, Lane
+from rota.core.job import BatchLane, Lane, Step
 from rota.core.machine import Machine
 
 LEAD_S = 0.05
@@ -11,12 +11,17 @@ _MAX_PER_SLOT = 100
 
 
 def shape_key(lane: Lane) -> Hashable:
-    """Under a `max_parallel`, an heir must come from the same job or step, or it would break it."""
-    job = lane.step.job
+    """Under a limit, an heir must count against the same one, or it might break its own."""
+    job, request = lane.step.job.record, lane.profile.request
     limited = [step.index for step in lane.steps if step.record.max_parallel]
-    if limited or job.record.max_parallel:
-        return lane.profile.request, job.id, *limited
-    return lane.profile.request
+    if limited or job.max_parallel:
+        return request, job.id, *limited
+    budgets = lane.task_class.budgets if lane.task_class else ()
+    return (request, *budgets) if budgets else request
+
+
+def is_brisk(step: Step) -> bool:
+    return step.recent_s is not None and step.recent_s <= LEAD_S
 
 
 def lead_wanted(lane: Lane, machine: Machine) -> int:

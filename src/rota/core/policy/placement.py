@@ -1,23 +1,33 @@
-"""The order of the queue, and where each task goes: by priority, then by arrival, with backfill."""
+"""One pass down the queue: where each task goes, and what is kept for those that cannot go yet."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum, auto
-from heapq import heapify, heappop, heappush
+from itertools import islice
 from math import inf
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from rota.core.job import Job, Lane, Step
-from rota.core.machine import Machine, Reservation
-from rota.core.policy.backfill import may_pass
+from rota.core.job import Lane
+from rota.core.limits import limits_reached, on_trial
+from rota.core.machine import Machine
+from rota.core.policy.backfill import Reservation, Shadow
+from rota.core.policy.base import Policy, Reserves
+from rota.core.policy.broker import Broker
 from rota.core.policy.health import unwanted_machines
-from rota.core.policy.lead import lead_wanted
-from rota.core.policy.matching import STEPS_PER_TURN, Matches
-from rota.core.queue import TaskClass
+from rota.core.policy.matching import Matches
+from rota.core.policy.turns import Turns
+from rota.core.policy.vacancies import Vacancies
+from rota.core.policy.victims import Search
+from rota.core.preemption import Claims, Eviction
+from rota.core.queue import Need, TaskClass
 from rota.core.room import CPUS, Shortfall
-from rota.core.state import State
-from rota.model.records import Phase
 
-_BETWEEN_TURNS_S = 0.1
+if TYPE_CHECKING:
+    from rota.core.state import State
+
+_LIKELY = 16
+"""How many of the machines that last had a change are weighed for a reservation."""
 
 
 class Placement(NamedTuple):
@@ -27,142 +37,219 @@ class Placement(NamedTuple):
     machine: Machine
     gpus: tuple[str, ...] = ()
     lead: bool = False
+    preempted: tuple[int, ...] = ()
 
 
 class Unusable(Enum):
     DOWN = auto()
     BENCHED = auto()
+    LEAVING = auto()
+    UNSUITED = auto()
     UNWANTED = auto()
-
-
-class Limit(NamedTuple):
-    """A `max_parallel` that has been reached."""
-
-    of: Step | Job
-    limit: int
-    active: int
-
-
-def limits_reached(lane: Lane) -> list[Limit]:
-    limited: tuple[Step | Job, ...] = (*lane.steps, lane.step.job)
-    return [
-        Limit(one, limit, one.active)
-        for one in limited
-        if (limit := one.record.max_parallel) and one.active >= limit
-    ]
-
-
-def on_trial(lane: Lane) -> bool:
-    """Whether a job that looks broken should see how its retries go before it starts more."""
-    job = lane.step.job
-    if job.spec.max_fails is None or job.counts[Phase.SUCCEEDED] or not job.counts[Phase.DELAYED]:
-        return False
-    untried = lane.queued.first not in lane.step.tasks
-    return untried and job.record.fails + job.counts[Phase.DELAYED] >= job.spec.max_fails
-
-
-def _passed_with(lane: Lane) -> tuple[int, ...]:
-    """The lanes that need no look after this one, by order: a limit stops a whole job or step."""
-    limited = [limit.of for limit in limits_reached(lane)] if lane.queued else []
-    if lane.step.job in limited:
-        return lane.order[:2]
-    return lane.order[:3] if limited else lane.order
-
-
-def _must_wait(lane: Lane) -> bool:
-    return bool(limits_reached(lane)) or on_trial(lane)
 
 
 def sift(lane: Lane, matches: Matches, now: float) -> tuple[list[Machine], dict[Machine, Unusable]]:
     """Of the machines that match, those to try, best first, and why not the others."""
-    unusable = {
-        machine: Unusable.DOWN if machine.problem else Unusable.BENCHED
-        for machine in matches.ranks
-        if not machine.takes_work(now)
-    }
+    unusable = {m: why for m in matches.ranks if (why := _unusable(m, lane, now))}
     usable = [machine for machine in matches.ranks if machine not in unusable]
     if len(usable) > 1:
         unwanted = unwanted_machines(lane.step.job.record)
-        if wanted := [machine for machine in usable if machine.name not in unwanted]:
+        wanted = [machine for machine in usable if machine.name not in unwanted]
+        if wanted:
             unusable |= {m: Unusable.UNWANTED for m in usable if m.name in unwanted}
             usable = wanted
         usable.sort(key=lambda machine: machine.name in lane.profile.avoid)
     return usable, unusable
 
 
-def try_machine(
-    lane: Lane, machine: Machine, reservation: Reservation | None
-) -> tuple[str, ...] | Shortfall | Reservation:
-    """The GPUs that the task would get there now, or what stops it."""
-    request = lane.profile.request
-    fit = machine.room.fit(request, machine.foreign_gpus)
-    if isinstance(fit, Shortfall) or reservation is None or may_pass(machine, reservation, request):
-        return fit
-    return reservation
+def _unusable(machine: Machine, lane: Lane, now: float) -> Unusable | None:
+    if machine.takes_work(now):
+        return None if machine.admits(lane, now) else Unusable.UNSUITED
+    if machine.problem:
+        return Unusable.DOWN
+    return Unusable.BENCHED if machine.benched(now) else Unusable.LEAVING
 
 
-class Pass:
-    """One walk down the queue. Each proposal must be applied before the next is asked for."""
+class Pass(Turns):
+    """Each proposal must be applied before the next is asked for."""
 
-    def __init__(self, state: State, now: float) -> None:
-        self._state = state
-        self._now = now
-        self._may_spend = state.matcher.spent + STEPS_PER_TURN
-        self._awaited: set[Machine] = set()
-        """Machines that an earlier task waits for. They get no lead, which would jump the queue."""
-        self._open = {machine for machine in state.machines.values() if machine.takes_work(now)}
+    def __init__(
+        self,
+        state: State,
+        policy: Policy,
+        vacancies: Vacancies,
+        claims: Claims,
+        search: Search | None,
+    ) -> None:
+        """With no `search`, nothing is preempted."""
+        super().__init__(state, policy)
+        self._vacancies = vacancies
+        self._claims = claims
+        self._search = search
+        self._elsewhere = search is not None or any(
+            front.direct and front.takes_work(state.now) for front in state.fronts.values()
+        )
+        """Whether a task that has no room may still get somewhere."""
+        self._stuck: set[Need] = set()
+        self._shadows: dict[Machine, Shadow] = {}
         self.reservations: dict[Machine, Reservation] = {}
-        self.look_again = inf
-        """When the passing of time alone may change a match."""
 
-    def placements(self) -> Iterator[Placement]:
-        heap = [(c.lanes[0].order, c.lanes[0], c) for c in self._state.queue.classes.values()]
-        heapify(heap)
-        while heap and self._open:
-            _, lane, task_class = heappop(heap)
-            machines = self._machines_for(lane, task_class)
-            yield from self._fill(lane, machines)
-            if lane.queued and not (machines and _must_wait(lane)):
-                self._wait_for(lane, machines)
-            elif following := task_class.after(_passed_with(lane)):
-                heappush(heap, (following.order, following, task_class))
-
-    def _machines_for(self, lane: Lane, task_class: TaskClass) -> list[Machine]:
-        matcher = self._state.matcher
-        if matcher.spent > self._may_spend and not matcher.is_cheap(
-            task_class.key.match, self._now
-        ):
-            self.look_again = self._now + _BETWEEN_TURNS_S
-            return []
-        matches = matcher.matches(lane.step, lane.profile, self._now, task_class.key.match)
-        self.look_again = min(self.look_again, matches.expires)
-        return sift(lane, matches, self._now)[0]
-
-    def _fill(self, lane: Lane, machines: list[Machine]) -> Iterator[Placement]:
-        for machine in machines:
-            while lane.queued and not _must_wait(lane):
-                answer = try_machine(lane, machine, self.reservations.get(machine))
-                if isinstance(answer, Shortfall | Reservation):
-                    break
-                yield Placement(lane, machine, answer)
-        if not lane.queued or self._state.hooks.before_attempt:
-            return
-        if all(limit.active == limit.limit for limit in limits_reached(lane)):
-            for machine in machines:
-                if machine not in self._awaited:
-                    for _ in range(min(lead_wanted(lane, machine), len(lane.queued))):
-                        yield Placement(lane, machine, lead=True)
-
-    def _wait_for(self, lane: Lane, machines: list[Machine]) -> None:
-        self._awaited.update(machines)
-        unreserved = [machine for machine in machines if machine not in self.reservations]
-        for machine in unreserved:
-            kept = machine.reservation
-            if kept and (kept.lane, kept.position) == (lane, lane.queued.first):
-                self.reservations[machine] = kept
+    def proposals(self) -> Iterator[Placement | Eviction]:
+        if self._claims.on:
+            yield from self._meet_claims()
+        needs = self._state.queue.needs
+        while self._elsewhere or (self._vacancies.open and len(self._stuck) < len(needs)):
+            if self.widest <= 0 or (turn := self.next()) is None:
                 break
+            if proposal := self._propose(*turn):
+                yield proposal
+                self._vacancies.note(proposal.machine)
+                if self.widest < inf:
+                    self._narrow()
+        self.close()
+
+    def _meet_claims(self) -> Iterator[Placement]:
+        for claim in list(self._claims):
+            lane, machine = claim.lane, claim.machine
+            if self._claims.stopping(claim):
+                continue
+            self._claims.drop(claim)
+            here = self._state.machines.get(machine.name) is machine
+            if lane.task_class is None or not here or _unusable(machine, lane, self._now):
+                continue
+            gpus = machine.room.fit(lane.profile.request, machine.foreign_gpus)
+            if isinstance(gpus, Shortfall):
+                if any(map(self._claims.stopping, self._claims.on.get(machine, ()))):
+                    self._claims.add(claim)  # It counts on what another's victims will leave.
+            elif not limits_reached(self._state, lane):
+                victims = tuple(victim.record.id for victim in claim.victims)
+                yield Placement(lane, machine, gpus, preempted=victims)
+                self._vacancies.note(machine)
+
+    def _propose(self, task_class: TaskClass, lane: Lane) -> Placement | Eviction | None:
+        reached = limits_reached(self._state, lane)
+        if reached or on_trial(lane):
+            self.skip(task_class, lane, reached[0] if reached else None)
+            return None
+        matches = self.matches(task_class, lane)
+        if matches is None:
+            self.pass_over(task_class)
+            return None
+        if task_class.need not in self._stuck and (found := self._place(task_class, lane, matches)):
+            return found
+        if self._claims.on and not self._claims.allow_more(lane):
+            self.skip(task_class, lane)
+            return None
+        if self._elsewhere and (proposal := self._make_way(task_class, lane, matches)):
+            return proposal
+        self.pass_over(task_class)
+        self._reserve(task_class, lane, matches)
+        return None
+
+    def is_blocked(self, task_class: TaskClass) -> bool:
+        matches = task_class.lane and self.matches(task_class, task_class.lane)
+        if not matches:
+            return False
+        return not any(self._vacancies.rooms(task_class.need, task_class.request, matches))
+
+    def _place(self, task_class: TaskClass, lane: Lane, matches: Matches) -> Placement | None:
+        now, request = self._now, task_class.request
+        rooms = self._vacancies.rooms(task_class.need, request, matches)
+        choosy = bool(task_class.key.avoid or task_class.key.unwanted)
+        if choosy:
+            fits = dict(rooms)
+            rooms = ((m, fits[m]) for m in sift(lane, matches, now)[0] if m in fits)
+        for machine, gpus in rooms:
+            if not machine.takes_work(now):
+                continue
+            if not machine.admits(lane, now):
+                choosy = True
+            elif self._may_take(machine, task_class, gpus):
+                return Placement(lane, machine, gpus)
+        if not choosy:
+            self._stuck.add(task_class.need)
+        return None
+
+    def _may_take(self, machine: Machine, task_class: TaskClass, gpus: tuple[str, ...]) -> bool:
+        """Whether the room that it would have is kept for nobody else."""
+        request = task_class.request
+        if machine in self._claims.on:
+            others = {gpu.id for gpu in machine.room.gpus if gpu.id not in gpus}
+            if isinstance(self._claims.room_after(machine).fit(request, others), Shortfall):
+                return False
+        if machine not in self.reservations:
+            return True
+        if machine not in self._shadows:
+            self._shadows[machine] = Shadow(self.reservations[machine], self._now)
+        if not self._shadows[machine].lets_pass(request, gpus, self._now):
+            return False
+        self._shadows[machine].passed_by(request, gpus, self._now)
+        return True
+
+    def _make_way(
+        self, task_class: TaskClass, lane: Lane, matches: Matches
+    ) -> Placement | Eviction | None:
+        """Take a machine back from guests, or go to another queue, or else preempt an equal."""
+        eviction = None
+        if self._search:
+            machines = matches.ranks
+            if task_class.key.unwanted:
+                machines = dict.fromkeys(sift(lane, matches, self._now)[0], 0)
+            self._claims.recount()
+            eviction = self._search.eviction(task_class, lane, machines)
+        if eviction:
+            of, standing = self._state.accounts.of, task_class.consumer.standing
+            if all(of(held.job.record.owner).standing > standing for held in eviction.victims):
+                return eviction
+        if matches.fronts and (front := Broker(self._state, self._now).choose(lane, matches)):
+            return Placement(lane, front)
+        return eviction
+
+    def _reserve(self, task_class: TaskClass, lane: Lane, matches: Matches) -> None:
+        reserves = self._policy.reserves
+        if reserves is Reserves.ONCE and self.reservations:
+            return
+        kept, since = task_class.reservation, self._state.counters.allocation
+        if kept and (kept.lane, kept.position) == (lane, lane.queued.first):
+            since = kept.since
         else:
-            if unreserved:
-                since = self._state.counters.allocation
-                self.reservations[unreserved[0]] = Reservation(lane, lane.queued.first, since)
-        self._open -= {m for m in machines if m in self.reservations and m.room.free(CPUS) <= 0}
+            kept = None
+        machine = self._best_to_reserve(task_class, lane, matches, kept)
+        if machine is None:
+            return
+        task_class.reservation = Reservation(lane, lane.queued.first, machine, since)
+        self.reservations[machine] = task_class.reservation
+        if reserves is Reserves.EVERYTHING:
+            self.widest = 0
+        elif not self._elsewhere and (
+            reserves is Reserves.ONCE or self._vacancies.open.keys() <= self.reservations.keys()
+        ):
+            self._narrow()
+
+    def _best_to_reserve(
+        self, task_class: TaskClass, lane: Lane, matches: Matches, kept: Reservation | None
+    ) -> Machine | None:
+        """Under `easy`, where it can start soonest. Otherwise it moves only to more free CPUs."""
+        now, taken = self._now, self.reservations
+        usable = sift(lane, matches, now)[0] if task_class.key.unwanted else matches.ranks
+        free = (m for m in usable if m not in taken and not _unusable(m, lane, now))
+        if len(usable) == 1:
+            return next(free, None)
+        if self._policy.reserves is Reserves.ONCE:
+            return min(
+                free, key=lambda m: Shadow(Reservation(lane, 0, m, 0), now).time, default=None
+            )
+        likely = [kept.machine] if kept else []
+        likely += islice(reversed(self._vacancies.open), _LIKELY)
+        likely = [
+            m for m in likely if m in usable and m not in taken and not _unusable(m, lane, now)
+        ]
+        return max(likely, key=_free_cpus, default=None) or next(free, None)
+
+    def _narrow(self) -> None:
+        """Nothing more will be reserved, so only what might fit is worth a look."""
+        self.widest = max(map(_free_cpus, self._vacancies.open), default=0)
+
+
+def _free_cpus(machine: Machine) -> int:
+    return machine.room.free(CPUS)

@@ -1,16 +1,20 @@
 """Why a task that is ready has not started."""
 
 from rota.core.job import Job, Lane, Step
-from rota.core.machine import Machine, Reservation
-from rota.core.policy.placement import Unusable, limits_reached, on_trial, sift, try_machine
+from rota.core.limits import limits_reached, on_trial
+from rota.core.machine import Machine
+from rota.core.policy.base import Reserves
+from rota.core.policy.matching import Matches
+from rota.core.policy.placement import Unusable, sift
 from rota.core.room import GPUS, Shortfall, demand
 from rota.core.state import State
 from rota.model.ids import allocation_id
-from rota.model.ranges import RangeSet
 from rota.model.units import plural
 from rota.service.views import bench_message
 from rota.service.why.explanation import SHOWN, Explanation, amount, some, wanted
+from rota.service.why.fronts import why_not_sent, why_pending
 from rota.service.why.mismatch import why_unmatched
+from rota.service.why.sharing import why_behind, why_limited, why_not_preempting, why_preempting
 
 
 def why_queued(state: State, step: Step, position: int, now: float) -> Explanation:
@@ -36,6 +40,8 @@ def why_assigned(state: State, step: Step, position: int) -> Explanation:
         record = state.allocations[number].record
         to_go = [(m.step, m.position) for m in record.members if not (m.outcome or m.returned)]
         if (step.index, position) in to_go:
+            if pending := why_pending(state, state.allocations[number]):
+                return pending
             ahead = to_go.index((step.index, position))
             when = f"after {plural(ahead, 'other task')} of its batch" if ahead else "next"
             when = "once the hooks agree" if record.unprepared else when
@@ -46,47 +52,63 @@ def why_assigned(state: State, step: Step, position: int) -> Explanation:
 
 def _why_lane(state: State, lane: Lane, position: int, now: float) -> Explanation:
     matches = state.matcher.matches(lane.step, lane.profile, now)
-    if not matches.ranks:
+    if not (matches.ranks or matches.fronts):
         return why_unmatched(lane, matches, now)
-    for limit in limits_reached(lane)[:1]:
-        kind, most = "job" if isinstance(limit.of, Job) else "step", plural(limit.limit, "task")
-        lines = [f"Its {kind} may run {most} at once (max_parallel), and runs {limit.active}."]
-        lines.append(f"To raise the limit: rota edit {limit.of.id} -j {2 * limit.limit}")
-        return Explanation("limit", lines)
+    if reached := limits_reached(state, lane):
+        return why_limited(reached[0])
     if on_trial(lane):
         line = "Nothing in its job has succeeded yet, so retries go first (max_fails)."
         return Explanation("limit", [line])
-    usable, unusable = sift(lane, matches, now)
-    found = [_why_not_there(lane, machine) for machine in usable]
-    found += (_why_unusable(machine, why, now) for machine, why in unusable.items())
-    lines = some([line for one in found for line in one.lines], "machine")
-    if ahead := _ahead(state, lane, position, usable):
-        lines.append(f"{plural(ahead, 'queued task')} {'is' if ahead == 1 else 'are'} ahead of it.")
+    if preempting := why_preempting(state, lane, position):
+        return preempting
+    found = _why_no_machine(state, lane, position, matches, now)
+    if matches.fronts:
+        found.append(why_not_sent(state, lane, matches, now))
+    lines = [line for one in found for line in one.lines]
+    if problem := state.scheduler.policy.problem:
+        lines.append(f"The policy {state.config.sharing.policy} is at fault: {problem}")
     return Explanation(found[0].reason, lines)
 
 
-def _ahead(state: State, lane: Lane, position: int, machines: list[Machine]) -> int:
-    """Counts only those that want one of the same machines."""
-    count = len(lane.queued & RangeSet.span(0, position))
-    for key, task_class in state.queue.classes.items():
-        matches = state.matcher.known(key.match)
-        if matches is None or not matches.ranks.keys().isdisjoint(machines):
-            count += sum(
-                len(other.queued) for other in task_class.lanes if other.order < lane.order
-            )
-    return count
+def _why_no_machine(
+    state: State, lane: Lane, position: int, matches: Matches, now: float
+) -> list[Explanation]:
+    usable, unusable = sift(lane, matches, now)
+    there = [_why_not_there(state, lane, machine) for machine in usable]
+    there.sort(key=lambda one: one.reason == "resources")
+    for machine, why in unusable.items():
+        told_by_its_front = why in (Unusable.LEAVING, Unusable.UNSUITED) and machine.record.pilot
+        if not (told_by_its_front and matches.fronts):
+            there.append(_why_unusable(machine, why, now))
+    if not there:
+        return []
+    lines = some([line for one in there for line in one.lines], "machine")
+    behind = why_behind(state, lane, position, usable)
+    lines += behind.lines + why_not_preempting(state, lane, usable)
+    outranked = behind.reason == "fair_share" and there[0].reason == "resources"
+    return [Explanation(behind.reason if outranked else there[0].reason, lines)]
 
 
-def _why_not_there(lane: Lane, machine: Machine) -> Explanation:
-    reservation = machine.reservation
-    earlier = reservation if reservation and reservation.lane.order < lane.order else None
-    answer = try_machine(lane, machine, earlier)
-    if isinstance(answer, Reservation):
-        first = answer.lane.step.task_id(answer.position)
-        line = f"{machine.name} keeps its free room for {first}, which is ahead and needs more."
-        return Explanation("reservation", [line])
-    if not isinstance(answer, Shortfall):
+def _why_room_is_kept(state: State, lane: Lane, machine: Machine) -> Explanation:
+    scheduler = state.scheduler
+    claims = [claim.lane for claim in scheduler.claims.on.get(machine, ())]
+    reserved = scheduler.reservations.get(machine)
+    if scheduler.policy.reserves is Reserves.EVERYTHING:
+        reserved = next(iter(scheduler.reservations.values()), None)
+    first = reserved.lane if reserved else next(iter(claims), lane)
+    if first is lane or not first.queued:
         return Explanation("starting", [f"It is about to start on {machine.name}."])
+    owner = first.step.job.record.owner
+    whose = "" if owner == lane.step.job.record.owner else f" of {owner}"
+    task = first.step.task_id(first.queued.first) + whose
+    line = f"{machine.name} keeps its free room for {task}, which is ahead and needs more."
+    return Explanation("reservation", [line])
+
+
+def _why_not_there(state: State, lane: Lane, machine: Machine) -> Explanation:
+    answer = machine.room.fit(lane.profile.request, machine.foreign_gpus)
+    if not isinstance(answer, Shortfall):
+        return _why_room_is_kept(state, lane, machine)
     needs, free = wanted(answer, lane.profile.request), amount(answer.resource, answer.available)
     line = f"It needs {needs}, and {machine.name} has {free} free"
     if holders := _holders(machine, answer.resource):
@@ -116,6 +138,14 @@ def _why_unusable(machine: Machine, why: Unusable, now: float) -> Explanation:
         case Unusable.BENCHED:
             line = f"{machine.name} is benched: {bench_message(machine, now)}."
             return Explanation("benched", [line])
+        case Unusable.LEAVING:
+            if not machine.record.drain:
+                return Explanation("pilot", [f"Pilot {machine.name} is stopping."])
+            line = f"{machine.name} is drained. To end that: rota resume {machine.name}"
+            return Explanation("drained", [line])
+        case Unusable.UNSUITED:
+            line = f"{machine.name} serves another account, or ends too soon for it."
+            return Explanation("pilot" if machine.record.pilot else "provider", [line])
         case Unusable.UNWANTED:
             line = f"{machine.name} is unwanted, because this job's tasks keep failing there."
             return Explanation("unwanted", [line])

@@ -1,0 +1,57 @@
+"""Filling the leads, in the policy's order, once all that has room has been placed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rota.core.job import Lane
+from rota.core.limits import limits_reached, on_trial
+from rota.core.machine import Machine
+from rota.core.policy.base import Policy
+from rota.core.policy.lead import lead_wanted
+from rota.core.policy.placement import Placement, sift
+from rota.core.policy.turns import Turns
+from rota.core.queue import TaskClass
+
+if TYPE_CHECKING:
+    from rota.core.state import State
+
+
+class Leading(Turns):
+    """A machine that an earlier task waits for gets no more lead, which would jump the queue."""
+
+    def __init__(self, state: State, policy: Policy, machines: list[Machine]) -> None:
+        super().__init__(state, policy)
+        self._machines = machines
+
+    def proposals(self) -> Iterator[Placement]:
+        while self._machines and (turn := self.next()):
+            task_class, lane = turn
+            machines, reached = self._usable(task_class, lane), limits_reached(self._state, lane)
+            if not machines:
+                self.pass_over(task_class)
+                continue
+            # An heir takes the place of a task that counts against the same limits.
+            if not on_trial(lane) and all(limit.used <= limit.limit for limit in reached):
+                for machine in machines:
+                    for _ in range(min(lead_wanted(lane, machine), len(lane.queued))):
+                        yield Placement(lane, machine, lead=True)
+            if lane.task_class is None:
+                continue
+            if reached or on_trial(lane):
+                self.skip(task_class, lane, reached[0] if reached else None)
+            else:
+                self.pass_over(task_class)
+                self._machines = [m for m in self._machines if m not in machines]
+        self.close()
+
+    def is_blocked(self, task_class: TaskClass) -> bool:
+        return task_class.reservation is not None
+
+    def _usable(self, task_class: TaskClass, lane: Lane) -> list[Machine]:
+        key, now, matches = task_class.key, self._now, self.matches(task_class, lane)
+        if matches is None:
+            return []
+        usable = sift(lane, matches, now)[0] if key.unwanted else matches.ranks
+        return [m for m in self._machines if m in usable and m.admits(lane, now)]

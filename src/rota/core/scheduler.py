@@ -1,0 +1,117 @@
+"""Runs the policy's passes, applies what they propose, and keeps what lasts between them."""
+
+from collections.abc import Callable
+from functools import cached_property
+from itertools import islice
+from math import inf
+
+from rota.core import allocations
+from rota.core.machine import Machine
+from rota.core.policy.backfill import Reservation
+from rota.core.policy.base import Easy, Policy
+from rota.core.policy.fair import Fair
+from rota.core.policy.lead import is_brisk
+from rota.core.policy.leading import Leading
+from rota.core.policy.ourgrid import OurGrid
+from rota.core.policy.placement import Pass
+from rota.core.policy.vacancies import Vacancies
+from rota.core.policy.victims import Search
+from rota.core.preemption import Claims, Eviction
+from rota.core.state import State
+
+MakePolicy = Callable[[State], Policy]
+BUILT_IN: dict[str, MakePolicy] = {"fair": Fair, "fcfs": Policy, "easy": Easy, "ourgrid": OurGrid}
+
+_SMALL_SEARCH = 500
+_PAUSE_PER_LOOK_S = 5e-5
+"""After a large search for victims, a pause keeps its cost to a few percent of the time."""
+
+
+class Scheduler:
+    def __init__(self, state: State, policy: MakePolicy) -> None:
+        self._state = state
+        self.policy = policy(state)
+        self.reservations: dict[Machine, Reservation] = {}
+        """Those of the last pass. A machine with no free CPU needs none."""
+        self._vacancies = Vacancies()
+        self._epoch = -1
+        self._next_search = -inf
+
+    @cached_property
+    def claims(self) -> Claims:
+        """Not before the first pass, since a claim may be a batch's, which is not yet formed."""
+        return Claims(self._state)
+
+    def run(self) -> float:
+        """Place what can start. Gives when the passing of time alone may let more."""
+        state, accounts = self._state, self._state.accounts
+        self._note_changes()
+        if not (state.queue.classes or state.queue.changed or self.claims.on):
+            self.reservations = {}
+            accounts.touched.clear()
+            return inf
+        self.policy.begin()
+        look_again = self._place()
+        brisk = [m for m, latest in accounts.touched.items() if is_brisk(latest.steps[0])]
+        if brisk and state.queue.classes and not state.hooks.before_attempt:
+            self._fill_leads(brisk)
+        accounts.touched.clear()
+        return look_again
+
+    def _note_changes(self) -> None:
+        state = self._state
+        if self._epoch != state.matcher.epoch:
+            self._epoch = state.matcher.epoch
+            self._vacancies = Vacancies(state.machines.values())
+            state.accounts.measure(state.machines.values(), state.fronts.values(), state.now)
+            return
+        for machine in state.accounts.touched:
+            self._vacancies.note(machine)
+
+    def _place(self) -> float:
+        state, search, look_again = self._state, None, inf
+        if state.accounts.evictable and state.queue.classes:
+            if state.now >= self._next_search:
+                search = Search(state, self.policy, self.claims)
+            else:
+                look_again = self._next_search
+        walk = Pass(state, self.policy, self._vacancies, self.claims, search)
+        for proposal in walk.proposals():
+            if isinstance(proposal, Eviction):
+                self._evict(proposal)
+            else:
+                allocations.place(state, proposal)
+        self.reservations = walk.reservations
+        if search:
+            look_again = search.look_again
+            if search.work > _SMALL_SEARCH:
+                self._next_search = state.now + search.work * _PAUSE_PER_LOOK_S
+        if self.claims.on and not all(map(self.claims.stopping, self.claims)):
+            look_again = min(look_again, state.now + 1)
+        return min(look_again, walk.look_again)
+
+    def _evict(self, eviction: Eviction) -> None:
+        state, (lane, machine, victims) = self._state, eviction
+        job = lane.step.job.record
+        position = next(islice(lane.queued, self.claims.of[lane], None))
+        reason = f"it was preempted for {lane.step.task_id(position)} of {job.owner}"
+        for waiting in list(machine.lead.values()):  # Or one would inherit a victim's room.
+            if not waiting.record.recalled:
+                allocations.recall(state, waiting)
+        for victim in victims:
+            if victim.record.id not in state.accounts.of(victim.job.record.owner).evictable:
+                raise AssertionError(f"allocation {victim.record.id} may not be preempted")
+            allocations.evict(state, victim, reason, (job.id, lane.step.index, position))
+        self.claims.add(eviction)
+
+    def _fill_leads(self, machines: list[Machine]) -> None:
+        state = self._state
+        machines = [
+            machine
+            for machine in machines
+            if machine.name in state.machines
+            and machine.takes_work(state.now)
+            and machine not in self.claims.on
+        ]
+        for placement in Leading(state, self.policy, machines).proposals():
+            allocations.place(state, placement)
