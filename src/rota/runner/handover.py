@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import errno
 import os
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
 
-from . import apart, cache, trees
+from . import apart, cache, scratch, trees
 from .errands import Errand
 from .fingerprints import Notebook
 from .inheritance import umask
 from .program import LaunchError
 from .protocol import Fingerprint, Launch
 
+INBOX = "incoming-"
+_ABANDONED_S = 7 * 86400
 _NOTEBOOK = Notebook()
 
 
@@ -37,14 +40,20 @@ class Digest(Errand[str]):
 
 @dataclass(frozen=True)
 class MakeInbox(Errand[None]):
-    """Makes the folder above a cache for outputs on their way in, as a local task would."""
+    """Prepare for a cache of outputs on their way in, and clear those that were given up."""
 
     path: str
     umask: int | None
 
     def perform(self) -> None:
+        above = os.path.dirname(self.path)
         with umask(self.umask), suppress(FileExistsError):
-            os.mkdir(os.path.dirname(self.path))
+            os.mkdir(above)
+        for name in os.listdir(above):
+            with suppress(OSError):
+                old = f"{above}/{name}"
+                if name.startswith(INBOX) and time.time() - os.lstat(old).st_mtime > _ABANDONED_S:
+                    scratch.remove(old)
 
 
 @dataclass(frozen=True)

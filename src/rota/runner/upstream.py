@@ -14,8 +14,9 @@ from . import cache
 from .errands import CHUNK, Read, Size
 from .relay.https import Line
 from .relay.mailbox import ClosedError
+from .relay.relay import CALLBACK_NOTE
 
-CALLBACK = "callback.json"
+REFUSAL_HEADER = "Rota-Refusal"
 _LONGEST_PAUSE_S = 5
 
 
@@ -59,14 +60,13 @@ class Upstream:
                 self._wait(pause_s)
                 pause_s = min(2 * pause_s + 0.05, _LONGEST_PAUSE_S)
                 continue
-            if refusal := response.headers.get("Rota-Refusal"):
+            if refusal := response.headers.get(REFUSAL_HEADER):
                 raise OSError(errno.EIO, f"The server says: {refusal}")
             return data
 
     def _dial(self) -> Line:
-        with open(f"{self._spool}/{CALLBACK}", "rb") as file:
+        with open(f"{self._spool}/{CALLBACK_NOTE}", "rb") as file:
             callback: Any = json.load(file)
-        mailbox = callback["path"].rpartition("/")[2]
-        callback["path"] = f"/v1/blobs/{mailbox}/{self._name}"
+        callback["path"] = f"/v1/blobs/{self._name}"
         self._line = Line(callback)
         return self._line

@@ -21,7 +21,7 @@ class Fetch:
         self._job = job
         self._needs = needs
         self._name = name
-        self._inbox = f"{job.dir}/{trees.OURS}/incoming-{name}"
+        self._inbox = f"{job.dir}/{trees.OURS}/{handover.INBOX}{name}"
         self._lists: dict[str, bytes] = {}
 
     async def gather(

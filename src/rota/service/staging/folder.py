@@ -30,14 +30,14 @@ class Owner:
         """By path and version."""
         self._reading = asyncio.Lock()
 
-    async def shows(self, folder: str, sees: Callable[[str], Awaitable[bool]]) -> bool | None:
-        """Whether a file that is made here appears there. None if none can be made."""
+    async def shows(self, folder: str, sees: Callable[[str], Awaitable[bool]]) -> bool:
+        """Whether a file that is made here appears there."""
         marker = f"{folder}/{trees.OURS}-{os.urandom(12).hex()}"
         try:
             await self.shell.do(Write(marker, b""))
             return await sees(marker)
         except OSError:
-            return None
+            return False
         finally:
             with suppress(UnreachableError):
                 await asyncio.shield(self.shell.batch([Remove(marker)]))

@@ -6,7 +6,6 @@ import hashlib
 import os
 import posixpath
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -23,16 +22,14 @@ from rota.model.home import Home
 from rota.model.mailbox import MailboxRecord
 from rota.model.records import AllocationRecord
 from rota.runner import protocol
-from rota.runner.errands import Size
 from rota.runner.staging import Stage
-from rota.service.staging import sending
+from rota.service.staging import sending, sight
 from rota.service.staging.blobs import Courier, FolderStore, Store
 from rota.service.staging.fetching import Fetch
 from rota.service.staging.folder import Owner
 from rota.service.staging.needs import Needs, needs_of
 from rota.service.staging.tickets import Depot, Ticket, Tickets
 
-_VERDICT_S = 600
 _TIDY_S = 1
 _TRIM_S = 60
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -58,9 +55,7 @@ class Stager:
         self._tickets = Tickets(f"{self._folder}/tickets")
         self._owners: dict[str, Owner] = {}
         self._couriers: dict[Depot, Courier] = {}
-        self._seen: dict[tuple[str, str, str], tuple[bool, float]] = {}
-        """Whether a folder is seen there, and until when that is believed."""
-        self._probing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._sight = sight.Sight()
         self._needs: dict[int, tuple[list[Needs], set[str]]] = {}
         self._busy = asyncio.Event()
 
@@ -69,45 +64,36 @@ class Stager:
         return self._state().config.provider(self._provider) or ProviderConfig(stage="never")
 
     def applies(self, allocation: AllocationRecord) -> bool:
-        return allocation.id in self._tickets or self._is_staged(allocation) is not False
-
-    def _is_staged(self, allocation: AllocationRecord) -> bool | None:
-        """None until it has been found out."""
+        if allocation.id in self._tickets:
+            return True
         if (stage := self._config.stage) != "auto":
             return stage == "always"
-        if (job := self._state().jobs.get(allocation.job)) is None:
-            return False
-        seen, until = self._seen.get(self._view(job, allocation), (False, 0))
-        return not seen if time.monotonic() < until else None
+        job = self._state().jobs.get(allocation.job)
+        return job is not None and not self._sight.known(self._view(job, allocation))
 
-    def _view(self, job: Job, allocation: AllocationRecord) -> tuple[str, str, str]:
-        return "" if self._shell_for else allocation.machine, job.record.owner, job.spec.dir
+    def _view(self, job: Job, allocation: AllocationRecord) -> sight.View:
+        # Not by name, which the next machine to join may have too.
+        machine = None if self._shell_for else self._state().machines.get(allocation.machine)
+        return sight.View(machine, job.record.owner, job.spec.dir)
 
-    async def _find_out(self, mailbox: MailboxRecord, job: Job, record: AllocationRecord) -> bool:
-        view, owner = self._view(job, record), self._owner(job)
-        async with self._probing[view[0]]:
-            if (known := self._is_staged(record)) is not None:
-                return known
-            if self._shell_for is None:
-                assert self._sees is not None
-                seen = bool(await owner.shows(job.spec.dir, partial(self._sees, mailbox.name)))
-            elif (shell := self._shell_for(mailbox.account)).host:
-                seen = bool(await owner.shows(job.spec.dir, partial(_has, shell)))
-            else:  # The same machine, where only another account could be kept out.
-                seen = shell.account == owner.shell.account or await _has(
-                    shell, f"{job.spec.dir}/."
-                )
-            now = time.monotonic()
-            self._seen = {key: verdict for key, verdict in self._seen.items() if verdict[1] > now}
-            self._seen[view] = seen, now + _VERDICT_S
-            return not seen
+    async def _is_needed(self, mailbox: MailboxRecord, job: Job, record: AllocationRecord) -> bool:
+        async def look() -> bool:
+            if mailbox.as_owners:  # Its tasks have accounts that must not share a cache or a token.
+                return True
+            if self._sees:
+                return await self._owner(job).shows(job.spec.dir, partial(self._sees, mailbox.name))
+            return await sight.through(self._shell(mailbox.account), self._owner(job), job.spec.dir)
+
+        if (stage := self._config.stage) != "auto":
+            return stage == "always" and not mailbox.as_owners
+        return not await self._sight.find_out(self._view(job, record), look)
 
     async def send(
         self, mailbox: MailboxRecord, allocation: AllocationRecord, order: protocol.Assign
     ) -> protocol.Assign | str:
         job = self._state().jobs.get(allocation.job)
         ticket = self._tickets.get(allocation.id)
-        if job is None or not (ticket or await self._find_out(mailbox, job, allocation)):
+        if job is None or not (ticket or await self._is_needed(mailbox, job, allocation)):
             return order
         ticket = ticket or Ticket(os.urandom(8).hex(), _depot(mailbox))
         members, _ = self._needs_of(job, allocation)
@@ -172,13 +158,13 @@ class Stager:
 
     def _awaits(self, allocation: int, member: int) -> bool:
         """An attempt that was given up for lost must not overwrite what a later one has made."""
-        record = self._state().allocations.get(allocation)
-        members = record.members if record else []
+        held = self._state().allocations.get(allocation)
+        members = held.record.members if held else []
         return 0 <= member < len(members) and members[member].outcome is None
 
     def _is_cancelled(self, allocation: int, member: int) -> bool:
-        record = self._state().allocations.get(allocation)
-        return record is None or record.members[member].cancelled
+        held = self._state().allocations.get(allocation)
+        return held is None or held.record.members[member].cancelled
 
     def store_for(self, mailbox: MailboxRecord, name: str) -> Store | None:
         """The blobs that a joined machine may call for, while it has the allocation so named."""
@@ -234,10 +220,13 @@ class Stager:
             self._owners[name] = Owner(name)
         return self._owners[name]
 
+    def _shell(self, account: str | None) -> Shell:
+        return self._shell_for(account) if self._shell_for else OwnShell()
+
     def _courier(self, depot: Depot) -> Courier:
         if depot not in self._couriers:
-            if depot.root is not None and self._shell_for:
-                store = FolderStore(self._shell_for(depot.account), depot.root)
+            if depot.root is not None:
+                store = FolderStore(self._shell(depot.account), depot.root)
             else:
                 name = hashlib.sha256(ascii((depot.machine, depot.account)).encode()).hexdigest()
                 store = FolderStore(OwnShell(), f"{self._folder}/{name[:16]}", shared=False)
@@ -249,10 +238,6 @@ def _depot(mailbox: MailboxRecord) -> Depot:
     if mailbox.folder is None:
         return Depot(mailbox.owner, machine=mailbox.machine)
     return Depot(mailbox.account, posixpath.dirname(posixpath.dirname(mailbox.folder)))
-
-
-async def _has(shell: Shell, path: str) -> bool:
-    return not isinstance((await shell.batch([Size(path)]))[0], OSError)
 
 
 def _spoilt(ended: protocol.Ended, outcome: str, message: str) -> protocol.Ended:
