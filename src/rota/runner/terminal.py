@@ -37,7 +37,8 @@ class Reception:
 
     def accept(self) -> tuple[socket.socket, int] | None:
         """A connection and the terminal, or None for a stranger. Answer with a byte when ready."""
-        connection, fds = self.listener.accept()[0], []
+        connection = self.listener.accept()[0]
+        fds: list[int] = []
         with suppress(OSError):
             connection.settimeout(_PATIENCE_S / 5)
             said, fds, *_ = socket.recv_fds(connection, 256, 1)

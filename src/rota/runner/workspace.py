@@ -161,8 +161,10 @@ class Workspace:
         return None
 
     def close(self) -> None:
-        for part in filter(None, (self.line, self._sandbox)):
-            part.close()
+        if self.line:
+            self.line.close()
+        if self._sandbox:
+            self._sandbox.close()
         while self.logs:
             self.logs.popitem()[1].close()
         while self._fds:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from msgspec import json
 
 from rota.core import events
-from rota.core.effects import Assign, Recall
+from rota.core.effects import Assign, Order, Recall
 from rota.model.errors import UnavailableError
 from rota.model.home import Home
 from rota.model.records import RunnerRecord
@@ -119,9 +119,10 @@ class LocalProvider:
         reached = record._replace(offset=notice["offset"])
         self._service.post(events_of(notice["records"]), lambda c: c.runners.append(reached))
 
-    def perform(self, effects: Sequence[Assign | Recall]) -> None:
+    def perform(self, effects: Sequence[Order]) -> None:
         if self._writer is not None:
-            orders = self._orders.of(self._service.state, effects)
+            ours = (effect for effect in effects if isinstance(effect, Assign | Recall))
+            orders = self._orders.of(self._service.state, ours)
             self._send(list(filter(_suits_version_1, orders)) if self._outdated else orders)
 
     def _send(self, orders: list[protocol.Order]) -> None:
@@ -155,7 +156,7 @@ def _root_name() -> str | None:
 
 
 def _suits_version_1(order: protocol.Order) -> bool:
-    """What does not suit waits. The old runner exits once idle, and the core then places it anew."""
+    """What does not suit waits. The old runner exits once idle, and it is then placed anew."""
     if order["type"] != "assign":
         return True
     return all(map(protocol.SINCE_2.isdisjoint, (order, *order["members"])))
