@@ -72,7 +72,7 @@ async def running_service(home: Home, config: Config) -> AsyncIterator[Desk]:
             await asyncio.sleep(0)
             await service.until(lambda: _described(service), _RUNNERS_WITHIN_S)
             await service.until(lambda: _engines_answered(service), _ENGINES_WITHIN_S)
-            yield Desk(service, hooks, home.logs, tokens)
+            yield Desk(service, hooks, home, tokens)
         finally:
             loop.cancel()
             with suppress(asyncio.CancelledError):

@@ -1,6 +1,8 @@
 """Everything that a client can ask of a service, in one place for the routes to call."""
 
+from rota.model.home import Home
 from rota.service.actions import Actions
+from rota.service.analyses import Analyses
 from rota.service.drains import Drains
 from rota.service.hook_calls import HookCalls
 from rota.service.logs import Logs
@@ -13,15 +15,14 @@ from rota.service.why.answers import Why
 
 
 class Desk:
-    def __init__(
-        self, service: Service, hooks: HookCalls, logs_folder: str, tokens: Tokens
-    ) -> None:
+    def __init__(self, service: Service, hooks: HookCalls, home: Home, tokens: Tokens) -> None:
         self.service = service
         self.tokens = tokens
         self.lookup = Lookup(service)
-        self.logs = Logs(service.store, logs_folder)
+        self.logs = Logs(service.store, home.logs)
         self.reports = Reports(service, self.lookup)
         self.drains = Drains(service)
         self.why = Why(service, self.logs)
         self.submissions = Submissions(service, self.lookup, hooks)
         self.actions = Actions(service, self.lookup, self.logs, hooks)
+        self.analyses = Analyses(service, home)
