@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rota.cli import figures
-from rota.cli.output import harmless, is_terminal, json_option, note, print_json
+from rota.cli.output import harmless, is_terminal, json_option, note, print_json, warn
 from rota.model.errors import InputError, Origin, suggest
 from rota.model.limits import MAX_NUMBER
 from rota.model.units import format_duration, plural
@@ -98,7 +98,9 @@ def simulate(
             report = statistics.summarise(schedule, deadline_s)
             report.policy, report.broker, report.dropped = policy, broker, workload.dropped
             report.title = _title(workload, report, only=len(variants) == 1)
-            report.notes = notes + _troubles(report)
+            report.notes = notes + schedule.problems + _troubles(report)
+            for trouble in report.notes[len(notes) :]:
+                warn(trouble)
             reports.append(report)
             if csv_file or html_file:
                 runs.append((report, schedule))
@@ -145,12 +147,10 @@ def _remarks(workload: "Workload") -> list[str]:
 def _troubles(report: "Report") -> list[str]:
     if not report.failed_requests:
         return []
-    trouble = (
+    return [
         f"Under {report.policy}, {plural(report.failed_requests, 'task')} never finished. Most "
         "likely no provider has the CPUs, memory, time or attributes that they ask for."
-    )
-    note(trouble)
-    return [trouble]
+    ]
 
 
 def _title(workload: "Workload", report: "Report", only: bool) -> str:

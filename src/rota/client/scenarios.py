@@ -82,6 +82,15 @@ def _lent_out(workload: Workload, config: Config) -> Workload:
 
 
 def with_policy(config: Config, policy: str | None) -> Config:
+    """It is loaded now, so that a mistake in the last of several costs no wait."""
+    from rota.service.policies import load_policy
+
+    try:
+        load_policy(config.sharing.policy if policy is None else policy)
+        for provider in config.providers.values():
+            load_policy(provider.platform.policy)
+    except InputError as error:
+        raise error.at(None if policy is None else Origin("--policy")) from None
     if policy is None:
         return config
     return replace(config, sharing=replace(config.sharing, policy=policy))

@@ -60,6 +60,8 @@ class Schedule(Struct, kw_only=True):
     machines: list[MachineLog]
     critical_path: list[Attempt] = []
     """Of the chains of tasks that wait for each other, the one that ran longest."""
+    problems: list[str] = []
+    """What went wrong with a policy."""
 
     @property
     def end(self) -> float:

@@ -71,10 +71,8 @@ class Runner:
             self._drop_lead(record)
         elif held.since is None:
             self._release(held)
-        elif record.members[held.member].cancelled:
+        elif record.eviction or record.members[held.member].cancelled:
             self._end(held, Outcome.CANCELLED)
-        elif record.eviction:
-            self._end(held, Outcome.PREEMPTED)
         else:
             self._server.tell(Recalled(record.id))
 

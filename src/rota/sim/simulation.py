@@ -178,4 +178,7 @@ class _Simulation:
                 ran.get(job, ()),
                 unneeded,
             )
-        return timeline.schedule([node.close() for node in self._nodes])
+        schedule = timeline.schedule([node.close() for node in self._nodes])
+        policies = (server.core.state.scheduler.policy for server in self._world.servers)
+        schedule.problems = [policy.problem for policy in policies if policy.problem]
+        return schedule

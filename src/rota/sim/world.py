@@ -13,6 +13,7 @@ from rota.core.ledger import Ledger
 from rota.model.config import Config
 from rota.model.hooks import HookPoints
 from rota.model.records import AttemptRecord, Counters, Snapshot
+from rota.service.policies import load_policy
 
 RunTimes = Callable[[int, int, int], float]
 """From a job, step and position to how long the task runs at speed 1. Infinite for no end."""
@@ -56,7 +57,8 @@ class World:
 class Server:
     def __init__(self, world: World, config: Config, snapshot: Snapshot | None = None) -> None:
         self.world = world
-        self.core = Core(config, HookPoints(), snapshot or Snapshot(Counters(), [], [], [], []))
+        snapshot = snapshot or Snapshot(Counters(), [], [], [], [])
+        self.core = Core(config, HookPoints(), snapshot, load_policy(config.sharing.policy))
         self.providers: dict[str, Provider] = {}
         self.wake = world.now
         """When it next schedules."""
