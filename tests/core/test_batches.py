@@ -120,8 +120,8 @@ def test_a_batch_carries_no_step_past_a_start_expression(simulate):
 def test_a_job_at_its_limit_is_passed_over_in_one_look(sim, monkeypatch):
     packs = [BatchSpec(members=[(0, start, start + 2)]) for start in range(0, 400, 2)]
     sim.sweep(400, job={"batches": packs, "max_parallel": 1})
-    looks, sift = [], placement.sift
-    monkeypatch.setattr(placement, "sift", lambda *args: looks.append(args) or sift(*args))
+    looks, real = [], placement.limits_reached
+    monkeypatch.setattr(placement, "limits_reached", lambda *a: looks.append(a) or real(*a))
     sim.submit(step())
     assert "2/work:0" in sim.running()
-    assert len(looks) < 10
+    assert 0 < len(looks) < 10

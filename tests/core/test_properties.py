@@ -10,9 +10,11 @@ import pytest
 
 from rota.core import events
 from rota.core.effects import Prepare
-from rota.model.config import Gpu, ProviderConfig
+from rota.model.config import Gpu, PilotConfig, ProviderConfig
+from rota.model.description import Cause
 from rota.model.hooks import Answer, HookPoints
 from rota.model.job import BatchSpec, Dependency, JobDependency, Retries, Table
+from rota.model.records import telling_attempt
 from rota.model.requests import Changes
 from rota.model.space import Parameters
 from rota.model.states import Outcome, When
@@ -22,6 +24,12 @@ TABLES = [
     Table(names=["sample", "lane"], columns=[["a", "a", "b"], ["1", "2", "1"]]),
     numbers("seed", 3),
 ]
+CLUSTERS = {
+    "direct": ProviderConfig(engine="slurm", max_jobs=3, poll_s=1),
+    "pilots": ProviderConfig(
+        engine="slurm", mode="pilot", poll_s=1, pilot=PilotConfig(cpus=2, max=2, idle_s=2)
+    ),
+}
 ENDINGS = [Outcome.SUCCEEDED] * 6 + [Outcome.EXIT, Outcome.OUT_OF_MEMORY, Outcome.TIMEOUT]
 
 
@@ -47,6 +55,7 @@ def random_job(chance, earlier_jobs):
                 time_s=chance.choice([None, 10]),
                 gpus=chance.choice([0, 0, 0.5, 1]),
                 max_parallel=chance.choice([None, None, 2]),
+                replicas=chance.choice([1, 1, 1, 3]),
                 retries=Retries(attempts=chance.randint(0, 2), delay_s=chance.choice([0, 5])),
             )
         )
@@ -74,6 +83,7 @@ def all_tasks(job):
 def meddle(sim, chance, jobs):
     job = chance.choice(jobs)
     target = chance.choice([job, *chance.choices(all_tasks(sim.job(job)), k=3)])
+    provider = chance.choice(list(sim.config.providers))
     chance.choice(
         [
             lambda: sim.hold(target),
@@ -84,9 +94,22 @@ def meddle(sim, chance, jobs):
             lambda: sim.edit(target, cpus=chance.randint(1, 3), priority=chance.randint(0, 3)),
             lambda: sim.kill_runner(chance.choice(["one", "two"]), chance.random() < 0.3),
             lambda: sim.advance(3),
+            lambda: sim.apply(events.DrainMachine(provider, sim.now + chance.choice([0, 2]))),
+            lambda: sim.apply(events.ResumeMachine(provider)),
             sim.restart,
         ]
     )()
+
+
+def be_an_engine(sim, chance):
+    state, cause = sim.core.state, chance.choice(list(Cause))
+    if chance.random() < 0.75:
+        sim.start_pilot() if sim.asked and chance.random() < 0.7 else sim.sent and sim.start_sent()
+    elif pilots := list(state.fronts["pilots"].pilots):
+        sim.end_pilot(chance.choice(pilots), cause)
+    elif jobs := list(state.fronts["direct"].holders.keys() & {*sim.sent, *sim.held}):
+        number = chance.choice(jobs)
+        sim.drop(number, cause if number in sim.sent else Cause.PREEMPTED)
 
 
 HOOK_ANSWERS = [
@@ -125,7 +148,7 @@ def check_order(sim, job):
                 for other in range(link.upstream.space.size if starts else 0):
                     theirs = link.upstream.space.params(other)
                     if all(params.get(name, value) == value for name, value in theirs.items()):
-                        last = sim.attempts(link.upstream.task_id(other))[-1]
+                        last = telling_attempt(sim.attempts(link.upstream.task_id(other)))
                         assert last.outcome == "succeeded"
                         assert last.finished <= starts[0]
 
@@ -133,7 +156,10 @@ def check_order(sim, job):
 def heal(sim, chance, jobs):
     for job in jobs:
         sim.release(job)
-    while sim.questions or sim.running() or sim.core.next_wake() < inf:
+    sim.apply(*map(events.ResumeMachine, sim.config.providers))
+    while sim.questions or sim.running() or sim.sent or sim.asked or sim.core.next_wake() < inf:
+        while sim.sent or sim.asked:
+            sim.start_sent() if sim.sent else sim.start_pilot()
         while sim.questions:
             answer_a_hook(sim, chance, [Answer()])
         sim.finish_all()
@@ -146,13 +172,16 @@ def test_whatever_happens_work_finishes_once_and_in_order(seed):
     with tempfile.TemporaryDirectory() as folder:
         one, two = ProviderConfig(cpus=3, gpus=[Gpu("0")], max_time_s=50), ProviderConfig(cpus=2)
         hooks = HookPoints(before_attempt=seed % 5 == 0, after_attempt=seed % 3 == 0)
-        sim, jobs = Simulation(f"{folder}/rota.db", hooks, one=one, two=two), []
+        clusters = CLUSTERS if seed % 2 else {}
+        sim, jobs = Simulation(f"{folder}/rota.db", hooks, one=one, two=two, **clusters), []
         for _ in range(120):
             if not jobs or (len(jobs) < 5 and chance.random() < 0.1):
                 steps, job = random_job(chance, jobs)
                 jobs.append(sim.submit(*steps, **job))
             elif sim.questions and chance.random() < 0.6:
                 answer_a_hook(sim, chance, HOOK_ANSWERS)
+            elif clusters and chance.random() < 0.3:
+                be_an_engine(sim, chance)
             elif sim.running() and chance.random() < 0.7:
                 after_s = chance.choice([0.0001, 0.0001, 0.0001, 0.001, 1])
                 sim.finish(chance.choice(sim.running()), chance.choice(ENDINGS), after_s)
@@ -168,6 +197,7 @@ def test_whatever_happens_work_finishes_once_and_in_order(seed):
             for task in all_tasks(job):
                 story = sim.story(task)
                 assert None not in story
-                assert "succeeded" not in story[:-1]
+                assert story.count("succeeded") <= 1
+                assert "succeeded" not in story[:-1] or sim._task(task)[0].spec.replicas > 1
                 assert ("succeeded" in story) == (sim.phase(task) == "succeeded")
                 assert len(story) >= Counter(sim.starts)[task]

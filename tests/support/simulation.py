@@ -8,10 +8,11 @@ from itertools import count
 
 from rota.core import events
 from rota.core.core import Core
-from rota.core.effects import Assign, Prepare, Recall, Review
+from rota.core.effects import Assign, Prepare, Recall, Review, StartPilot, StopPilot
 from rota.core.invariants import check_invariants
 from rota.core.restore import restore_job
 from rota.model.config import Config, ProviderConfig
+from rota.model.description import Description, NodeShape, Unit
 from rota.model.hooks import HookPoints
 from rota.model.job import Dependency, JobSpec, Request, StepSpec, Table
 from rota.model.ranges import RangeSet
@@ -19,10 +20,18 @@ from rota.model.records import Detected
 from rota.model.requests import Changes
 from rota.model.states import Outcome
 from rota.model.validate import validate_job
+from rota.service.allocation_views import allocation_view
 from rota.service.submissions import endings
+from rota.service.why.queued import why_queued
 from rota.store.store import Store
 
 DETECTED = Detected(cpus=2, mem_mib=8192)
+
+
+def cluster(free=8, **more):
+    """Two nodes of 4 CPUs."""
+    units = {"cpus": Unit(total=8, used=8 - free, free=free)}
+    return Description(units=units, nodes=[NodeShape(count=2, cpus=4, mem_mib=8192)], **more)
 
 
 def step(name="work", after=(), **settings):
@@ -57,6 +66,10 @@ class Simulation:
         self.store = Store(str(path))
         self.now = 1000.0
         self.held: dict[int, Held] = {}
+        self.sent: dict[int, Held] = {}
+        """What waits in a queuing system."""
+        self.asked = []
+        """Pilots that wait there."""
         self.questions = []
         self.starts = []
         self._outbox = []
@@ -67,7 +80,17 @@ class Simulation:
         """As after `kill -9`: all that was not stored is gone."""
         self.core = Core(self.config, self.hooks, self.store.snapshot())
         self.questions = list(self.core.open_questions())
-        self.apply(*(events.MachineUp(n, DETECTED) for n in self.config.providers))
+        state = self.core.state
+        self.apply(
+            *(
+                events.MachineUp(name, m.record.detected or DETECTED)
+                for name, m in state.machines.items()
+            ),
+            *(
+                events.Described(name, front.record.description or cluster())
+                for name, front in state.fronts.items()
+            ),
+        )
 
     def apply(self, *batch):
         answers = [self.core.apply(event, self.now) for event in batch]
@@ -86,6 +109,7 @@ class Simulation:
 
     def submit(self, *steps, tables=(), tasks=None, **settings):
         """With `tasks`, there is one parameter `i` with that many values."""
+        owner = settings.pop("owner", "ana")
         extra = {key: settings.pop(key) for key in ("past_usage", "hook_errors") if key in settings}
         tables = [*tables, numbers("i", tasks)] if tasks else list(tables)
         spec = JobSpec(name="job", dir="/work", steps=list(steps), tables=tables, **settings)
@@ -93,7 +117,7 @@ class Simulation:
         ended = endings(self.store, (int(on.job) for on in spec.after))
         token = str(next(self._tokens))
         return self.apply(
-            events.Submit(spec=spec, owner="ana", token=token, ended_jobs=ended, **extra)
+            events.Submit(spec=spec, owner=owner, token=token, ended_jobs=ended, **extra)
         )
 
     def sweep(self, tasks, job=None, **settings):
@@ -169,6 +193,13 @@ class Simulation:
         steps = (its_step.index, its_step.index + 1)
         return [said.message for said in self.store.history(its_step.job.id, steps, position)]
 
+    def view(self, number):
+        record = self.store.allocation(number)
+        return allocation_view(self.store, self.job(record.job), record)
+
+    def why(self, task):
+        return why_queued(self.core.state, *self._task(task), self.now)
+
     def running(self, machine=None):
         return [
             held.tasks[held.at]
@@ -206,6 +237,34 @@ class Simulation:
         self.apply(events.RunnerGone(machine, rebooted))
         self.apply(events.MachineUp(machine, DETECTED))
 
+    # The queuing systems.
+
+    def start_sent(self, number=None):
+        held = self.sent.pop(number or next(iter(self.sent)))
+        self.held[held.id] = held
+        self._outbox.append(events.Arrived(held.id, "n1"))
+        self._go_on(held)
+        self.apply()
+
+    def drop(self, number, cause, message="the engine's words"):
+        assert self.sent.pop(number, None) or self.held.pop(number)
+        self.apply(events.Dropped(number, cause, message))
+
+    def start_pilot(self, cpus=None):
+        name = self.asked.pop(0)
+        pilot = self.config.providers[name.partition("/")[0]].pilot
+        detected = Detected(cpus=cpus or pilot.cpus, mem_mib=8192)
+        self.apply(events.MachineUp(name, detected, ends=self.now + pilot.time_s - pilot.margin_s))
+        return name
+
+    def end_pilot(self, name, cause, message="the engine's words"):
+        self._forget_pilot(name)
+        self.apply(events.MachineGone(name, cause, message))
+
+    def _forget_pilot(self, name):
+        self.asked = [other for other in self.asked if other != name]
+        self.held = {number: h for number, h in self.held.items() if h.machine != name}
+
     def _perform(self, effect):
         if isinstance(effect, Prepare | Review):
             self.questions.append(effect)
@@ -213,12 +272,21 @@ class Simulation:
             self._assign(effect.allocation)
         elif isinstance(effect, Recall):
             self._recall(effect.allocation)
+        elif isinstance(effect, StartPilot):
+            self.asked.append(effect.machine.name)
+        elif isinstance(effect, StopPilot):
+            self._forget_pilot(effect.machine.name)
+            self._outbox.append(events.MachineGone(effect.machine.name))
 
     def _assign(self, record):
         job = self.core.state.jobs[record.job]
         tasks = [job.steps[member.step].task_id(member.position) for member in record.members]
         after = [member.after for member in record.members]
         held = Held(record.id, record.machine, record.shape, record.lead, tasks, after)
+        if record.machine in self.core.state.fronts:
+            self.sent[record.id] = held
+            self._outbox.append(events.Enqueued(record.id, f"job{record.id}"))
+            return
         self.held[record.id] = held
         if held.lead:
             self._return_stranded_lead()
@@ -229,11 +297,12 @@ class Simulation:
         held = self.held.get(record.id)
         if held is None or held.lead:
             self.held.pop(record.id, None)
+            self.sent.pop(record.id, None)
             self._outbox.append(events.Released(record.id, self.now))
             return
         held.recalled = True
         self._outbox.append(events.Recalled(record.id))
-        if record.members[held.at].cancelled:
+        if record.members[held.at].cancelled or record.eviction:
             self._end(held, Outcome.CANCELLED, signal=15)
 
     def _end(self, held, outcome, **details):

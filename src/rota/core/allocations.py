@@ -68,7 +68,7 @@ def open_allocation(state: State, placement: Placement, members: list[Member]) -
         gpus=placement.gpus,
         lead=lead,
         unprepared=state.hooks.before_attempt,
-        preempted=getattr(placement, "preempted", ()),
+        preempted=placement.preempted,
     )
     if members[0].round in (None, members[0].attempt):  # A spare copy replaces nothing.
         _link_to_previous(record, step.job)
@@ -299,6 +299,7 @@ def _attempt(record: AllocationRecord, member: Member, start: float) -> AttemptR
         machine=record.machine,
         started=start,
         gpus=record.gpus,
+        outrun=member.outrun,
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -51,15 +51,6 @@ class Allocation:
         return replace(first, request=self.record.request) if self.batch else first
 
 
-class Reservation(NamedTuple):
-    """The first task in line for a machine, while it does not fit."""
-
-    lane: Lane
-    position: int
-    since: int
-    """The last allocation that was made before it came first."""
-
-
 class Machine:
     def __init__(self, record: MachineRecord, config: ProviderConfig | None) -> None:
         """With no config, the provider has been removed, and only finishes what it holds."""
@@ -75,7 +66,8 @@ class Machine:
         self.holders: dict[int, Allocation] = {}
         self.lead: dict[int, Allocation] = {}
         self.shapes: dict[Hashable, Shape] = {}
-        self.reservation: Reservation | None = None
+        self._slots = 1
+        """A bit for each slot that is taken. They count from 1."""
         self.idle_since = 0.0
         if record.detected:
             self.describe(record.detected)
@@ -149,6 +141,7 @@ class Machine:
             shape.lead += sign
         else:
             shape.holders += sign
+            self._slots ^= 1 << record.slot
             self.room.take(record.request, record.gpus, sign)
             allocation.job.active += sign
             for step in allocation.steps:
@@ -159,5 +152,4 @@ class Machine:
             del self.shapes[shape.key]
 
     def free_slot(self) -> int:
-        taken = {allocation.record.slot for allocation in self.holders.values()}
-        return next(slot for slot in range(1, len(taken) + 2) if slot not in taken)
+        return (~self._slots & (self._slots + 1)).bit_length() - 1

@@ -174,11 +174,12 @@ class AttemptRecord(Record, kw_only=True):
     max_mem_mib: float | None = None
     cpu_s: float | None = None
     message: str | None = None
+    outrun: bool = False
 
 
 def telling_attempt(attempts: list[AttemptRecord]) -> AttemptRecord:
-    """Of one task's attempts in order: the last, or of copies that overlapped, the one that counts."""
-    last = attempts[-1]
+    """The last of one task's attempts; or of copies that overlapped, the one that counts."""
+    last = next(one for one in reversed(attempts) if not one.outrun)
     raced = [one for one in attempts if one.finished is None or one.finished > last.started]
     counting = (one for one in reversed(raced) if one.outcome in (None, Outcome.SUCCEEDED))
     return min(counting, key=lambda one: one.outcome is None, default=last)

@@ -15,6 +15,7 @@ from rota.model.errors import UnavailableError
 from rota.model.hooks import HookPoints
 from rota.model.ids import provider_of
 from rota.model.records import Commit
+from rota.service.policies import load_policy
 from rota.store.store import Store
 
 log = logging.getLogger("rota")
@@ -79,7 +80,8 @@ class Service:
         """Why the last commit failed, if it did."""
         self._hooks = hooks
         self._listener = listener
-        self.core = Core(config, hooks, store.snapshot())
+        self._policy = load_policy(config.sharing.policy)
+        self.core = Core(config, hooks, store.snapshot(), self._policy)
         self._inbox: list[_Entry] = []
         self._mail = asyncio.Event()
         self._fault: BaseException | None = None
@@ -225,7 +227,7 @@ class Service:
             log.error("starting afresh after a bug", exc_info=error)
             refusal = UnavailableError(f"the server met a bug: {error!r}.", "See its log.")
         self.problem = refusal.cause
-        self.core = Core(self.config, self._hooks, self.store.snapshot())
+        self.core = Core(self.config, self._hooks, self.store.snapshot(), self._policy)
         for name in self.providers:
             self.core.apply(MachineDown(name, refusal.cause.rstrip(".")), self.clock())
         for task in self._background:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import inf
 
 from rota.core.front import Front
-from rota.core.job import Lane
+from rota.core.job import BatchLane, Lane
 from rota.core.machine import Allocation, Machine
 from rota.core.policy.matching import Matches
 from rota.core.room import CPUS, Room, Shortfall
@@ -22,8 +22,8 @@ def patience_s(front: Front) -> float:
 
 def run_s(lane: Lane) -> float:
     """A guess at how long one of the lane's allocations lasts."""
-    step, tasks = lane.step, sum(len(part.positions) for part in lane.next_tasks())
-    usage = step.record.usage
+    tasks = sum(len(part.positions) for part in lane.parts) if isinstance(lane, BatchLane) else 1
+    usage = lane.step.record.usage
     if usage.runs:
         return tasks * usage.total_s / usage.runs
     return lane.profile.request.time_s or _UNKNOWN_RUN_S
@@ -94,7 +94,9 @@ class Broker:
                 coming_s = min(coming_s, expected_wait_s(front, lane, now))
         if not slots + coming:
             return inf
-        rest_s = max(0, len(lane.queued) - coming) * run_s(lane) / (slots + coming)
+        # Each other lane of its class has a batch waiting, at least.
+        waiting = len(lane.queued) + (len(lane.task_class.lanes) - 1 if lane.task_class else 0)
+        rest_s = max(0, waiting - coming) * run_s(lane) / (slots + coming)
         if coming:
             return coming_s + rest_s
         # Room comes only when something ends, and that may be another job's, and long.
