@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import socket
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 from tests.support import needs
 from tests.support.accounts import account, group, public_folder
-from tests.support.waiting import alive
+from tests.support.waiting import alive, until
 
 
 @pytest.fixture
@@ -88,7 +89,29 @@ def test_a_slot_that_its_user_freezes_or_kills_frees_everything(runner, ana):
     script = "echo $$ $ROTA_SCRATCH; mkdir -m 0 $ROTA_SCRATCH/shut; kill -9 $PPID; sleep 1000"
     ended = runner.run(script, **as_(ana))
     pid, scratch = ended["out"].split()
-    assert (ended["outcome"], alive(pid), os.path.exists(scratch)) == ("lost", False, False)
+    assert (ended["outcome"], alive(pid)) == ("lost", False)
+    until(lambda: not os.path.exists(scratch), "its scratch to go")
+
+
+def test_what_a_dead_runner_left_is_removed_without_following_links(runner, ana):
+    kept = account("ben").folder()
+    script = f"ln -s {kept} $ROTA_SCRATCH/door; echo $ROTA_SCRATCH $PPID > left; sleep 1000"
+    runner.assign(runner.launch(script, **as_(ana)))
+    left = ana.home / "left"
+    scratch, slot = until(lambda: left.exists() and left.read_text()).split()
+    os.kill(runner.pid, signal.SIGSTOP)
+    os.kill(int(slot), signal.SIGKILL)
+    runner.close()
+    assert (os.path.exists(scratch), kept.exists()) == (False, True)
+
+
+def test_companions_run_as_the_owner_too(runner, ana):
+    setup, cleanup = ["sh", "-c", "id -un > $ROTA_SCRATCH/who"], ["printenv", "ROTA_SCRATCH"]
+    companions = {"setup": setup, "cleanup": cleanup, "sidecars": {}, "logs": "1"}
+    ended = runner.run("cat $ROTA_SCRATCH/who", **as_(ana, companions=companions))
+    assert ended["out"] == f"{ana.name}\n"
+    scratch = (runner.logs / f"1/{ended['allocation']}.cleanup.out").read_text()
+    assert not os.path.exists(scratch.strip())
 
 
 def test_the_runner_puts_another_accounts_task_in_its_cgroup(start, ana):
@@ -136,7 +159,12 @@ def test_no_path_of_a_sandboxed_launch_leads_out(guest):
         assert ended["message"].startswith("Cannot start its sandbox: rota: ")
     assert guest("true", outputs=[str(link)])["outcome"] == "missing_output"
     assert "NUL" in guest("true", env={"A": "b\0c"})["message"]
-    assert kept.read_text() == "private"
+    note = {"keys": [], "digest": "", "inputs": [], "scripts": [], "outputs": []}
+    assert (
+        "cannot have"
+        in guest("true", fingerprint={"folder": str(guest.private), **note})["message"]
+    )
+    assert [path.read_text() for path in guest.private.iterdir()] == ["private"]
     guest("echo o; echo e >&2", stdout=f"{guest.folder}/l/both", stderr=f"{guest.folder}/l/both")
     assert (guest.folder / "l/both").read_text() == "o\ne\n"
 

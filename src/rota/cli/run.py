@@ -26,7 +26,10 @@ from rota.model.views import Progress
 _QUICKEST_POLL_S, _SLOWEST_POLL_S = 0.05, 0.5
 _EXPLAIN_AFTER_S = 2
 _NO_NEWS = frozenset({"starting", "running", "succeeded", "cancelled", *Outcome})
-_ORDINARY_WAITS = frozenset({"resources", "reservation", "limit", "dependency", "retry_delay"})
+_ORDINARY_WAITS = frozenset(
+    {"resources", "reservation", "limit", "dependency", "retry_delay"}
+    | {"fair_share", "preemption", "broker", "engine_queue", "pilot"}
+)
 
 
 @click.command(

@@ -192,11 +192,12 @@ def signature(
     variables = {name: text.escape(value) for name, value in exported.items()} | step.env
     # Merely having rules sets this one.
     env = sorted(item for item in variables.items() if item != ("ROTA_CONFIG_KEYS", ""))
+    commands = [*step.argv, "setup:", *step.setup] if step.setup else step.argv
     return (
         digest_of(chain(*env)),
-        digest_of(map(_spelling, step.argv)),
+        digest_of(map(_spelling, commands)),
         digest_of(map(_spelling, setting)),
-        any("ROTA_INDEX" in template for template in chain(step.argv, setting, *env)),
+        any("ROTA_INDEX" in template for template in chain(commands, setting, *env)),
     )
 
 

@@ -14,7 +14,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from .program import DEFAULT_PATH, LaunchError
-from .protocol import Launch
 
 ORDERS_FD, LOGS_FD = 3, 4
 _PR_SET_DUMPABLE = 4
@@ -32,23 +31,26 @@ class Account(NamedTuple):
     gid: int
 
 
-def wanted_by(launch: Launch) -> Account | None:
+def _named(name: str) -> Account:
+    try:
+        user = pwd.getpwnam(name)
+    except (KeyError, ValueError):
+        raise LaunchError(f'This machine has no account "{name}".') from None
+    return Account(user.pw_name, user.pw_uid, user.pw_gid)
+
+
+def other(name: str | None) -> Account | None:
     """The account to take on, unless it is this process's own."""
-    account = None
-    if "account" in launch:
-        try:
-            user = pwd.getpwnam(launch["account"])
-        except (KeyError, ValueError):
-            raise LaunchError(f'This machine has no account "{launch["account"]}".') from None
-        account = Account(user.pw_name, user.pw_uid, user.pw_gid)
-    own = os.geteuid()
-    if (launch.get("guest") or "sandbox" in launch) and (account.uid if account else own) == 0:
-        raise LaunchError("A guest's task never runs as root. Name another account for guests.")
-    if account is None or account.uid == own:
+    if name is None or (account := _named(name)).uid == os.geteuid():
         return None
-    if own != 0:
-        raise LaunchError(f'Its runner is not root, so it cannot run as "{account.name}".')
+    if os.geteuid() != 0:
+        raise LaunchError(f'Its runner is not root, so it cannot run as "{name}".')
     return account
+
+
+def refuse_root(name: str | None) -> None:
+    if (os.geteuid() if name is None else _named(name).uid) == 0:
+        raise LaunchError("A guest's task never runs as root. Name another account for guests.")
 
 
 def variables() -> dict[str, str]:

@@ -115,7 +115,7 @@ class Companions:
                 self._cleanup_owed, self._due = False, {CLEANUP: now}
             elif not self._removing:
                 self._removing = True
-                self._pool.remove(self._launch, self.scratch, self._removed)
+                self._pool.sweep(self._launch.get("account"), self.scratch, self._removed)
         for name, due in list(self._due.items()):
             if due <= now:
                 self._start(name, now)

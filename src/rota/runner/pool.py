@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any, NoReturn
 
-from . import accounts, cgroups, procs, scratch, verdict
+from . import accounts, cgroups, procs, sandbox, scratch, verdict
 from .accounts import Account
 from .channel import Channel, line
 from .events import NEVER, Events
@@ -41,7 +41,8 @@ class Handle:
         """The `account` of the launches that it serves."""
         self.lender: Lender | None = None
         """If it runs as another account than the runner."""
-        self.grace_s = 0.0
+        self.grace_s: float | None = None
+        """That of its last launch, if it has a lender and has had one."""
         self.confinement = ExitStack()
         self.cgroup: str | None = None
         self.channel = channel
@@ -70,13 +71,17 @@ class Pool:
         Raises OSError if the system will not give another process, and LaunchError if the launch
         cannot have its account.
         """
-        name, guest = launch.get("account"), "guest" in launch or "sandbox" in launch
-        account = accounts.wanted_by(launch) if guest else None
+        if launch.get("guest") or "sandbox" in launch:
+            sandbox.check(launch)
+            accounts.refuse_root(launch.get("account"))
+        return self._take_as(launch.get("account"))
+
+    def _take_as(self, name: str | None) -> Handle:
         for slot in reversed(self._idle):
             if slot.account == name:
                 self._idle.remove(slot)
                 return slot
-        account = account or accounts.wanted_by(launch)
+        account = accounts.other(name)
         slot = self._start_as(account) if account else self._fork()
         slot.account, self.slots[slot.pid] = name, slot
         self._events.watch(slot.channel.fd, lambda: self._receive(slot))
@@ -111,22 +116,22 @@ class Pool:
             return
         self._events.send(slot.channel, line({"stop": halt}))
         if slot.lender:
-            self._stopping.setdefault(slot, (time.monotonic() + slot.grace_s + _OVERDUE_S, halt))
+            deadline = time.monotonic() + (slot.grace_s or 0) + _OVERDUE_S
+            self._stopping.setdefault(slot, (deadline, halt))
 
     def name_scratch(self) -> str:
         """For a folder that outlasts any one slot."""
         return f"{self._site.identity.prefix()}shared-{os.urandom(4).hex()}"
 
-    def remove(self, launch: Launch, name: str, on_result: Callable[[Result], None]) -> None:
-        """Have such a folder removed, by the launch's account."""
+    def sweep(self, account: str | None, prefix: str, on_result: Callable[[Result], None]) -> None:
+        """Have scratch folders removed by a slot, since that may take long."""
         try:
-            slot = self.take(launch)
+            slot = self._take_as(account)
         except (OSError, LaunchError):
-            scratch.sweep(self._site.identity.temp, name)
-            on_result({})
+            on_result({})  # They go when the runner has.
             return
         slot.on_result = on_result
-        self._events.send(slot.channel, line({"remove": name}))
+        self._events.send(slot.channel, line({"sweep": prefix}))
 
     def frozen(self, pid: int) -> None:
         """A child of the runner has been stopped. No user may suspend their task's limits so."""
@@ -189,7 +194,10 @@ class Pool:
     def _forget(self, slot: Handle, tidy: bool = False) -> None:
         if not tidy:
             identity = self._site.identity
-            scratch.sweep(identity.temp, identity.prefix(slot.pid))
+            if not slot.lender:
+                scratch.sweep(identity.temp, identity.prefix(slot.pid))
+            elif slot.grace_s is not None:
+                self.sweep(slot.account, identity.prefix(slot.pid), lambda _: None)
             if self._site.cgroup:
                 cgroups.sweep(self._site.cgroup.base, identity.prefix(slot.pid))
         if slot.lender:

@@ -18,10 +18,20 @@ _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 _SETTINGS = ("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "localtime", "os-release")
 _FOR_NETWORK = ("hosts", "resolv.conf", "nsswitch.conf", "ssl/certs", "pki/tls/certs", "services")
 _PRIVATE = ("/usr/local/etc", "/usr/local/var", "/usr/etc", "/usr/home")
-_UNSUPPORTED = ("container", "conda", "venv", "modules", "fingerprint", "apart", "terminal")
-_REPORT_FD, _OPTIONS_FD = 3, 4
+_UNSUPPORTED = (
+    "container",
+    "conda",
+    "venv",
+    "modules",
+    "fingerprint",
+    "apart",
+    "terminal",
+    "stage",
+)
+_OPTIONS_FD = 4
 
 # Arguments: the directory, stdin, stdout, stderr, folders to make, `--`, the command.
+# Descriptor 3 is told once only the command is left to fail.
 _SCRIPT = """\
 cd -- "$1" || exit
 _in=$2 _out=$3 _err=$4
@@ -37,11 +47,15 @@ echo ready >&3
 exec "$@" 3>&-"""
 
 
+def check(launch: Launch) -> None:
+    """Refuse what a slot would have to do outside the sandbox."""
+    for key in _UNSUPPORTED if "sandbox" in launch else ():
+        if launch.get(key):
+            raise LaunchError(f'A task in a sandbox cannot have "{key}".')
+
+
 class Sandbox:
     def __init__(self, launch: Launch, hidden: Iterable[str]) -> None:
-        for key in _UNSUPPORTED:
-            if launch.get(key):
-                raise LaunchError(f'A task in a sandbox cannot have "{key}".')
         self._launch = launch
         self._rules = launch["sandbox"]
         self._hidden = [*_PRIVATE, *hidden, *self._rules["hidden"]]

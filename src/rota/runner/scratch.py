@@ -10,6 +10,7 @@ from contextlib import suppress
 COMMON_TEMP = "/tmp"
 """For an account that cannot write to the runner's own folder for temporary files."""
 _NO_GROUP = 65534
+_PATIENCE_S = 60
 
 
 def temp_dir() -> str:
@@ -76,7 +77,7 @@ def remove(path: str) -> None:
 
 
 def sweep(temp: str, prefix: str) -> None:
-    """Remove what a dead slot or runner left."""
+    """Remove what a dead slot or runner left, or what several slots shared."""
     own = os.geteuid()
     for folder in {temp, COMMON_TEMP} if own == 0 else {temp}:
         with suppress(OSError):
@@ -92,18 +93,26 @@ def _remove_as(owner: int, path: str) -> None:
     """Root must not walk a tree that a user can change under it."""
     import subprocess
 
-    subprocess.run(
-        ["/bin/sh", "-c", '[ -L "$1" ] || chmod -R u+rwX -- "$1"; rm -rf -- "$1"', "rota", path],
-        user=owner,
-        group=_NO_GROUP,
-        extra_groups=[],
-        env={"PATH": "/usr/bin:/bin"},
-        cwd="/",
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        check=False,
-    )
+    with suppress(subprocess.TimeoutExpired):
+        subprocess.run(
+            [
+                "/bin/sh",
+                "-c",
+                '[ -L "$1" ] || chmod -R u+rwX -- "$1"; rm -rf -- "$1"',
+                "rota",
+                path,
+            ],
+            user=owner,
+            group=_NO_GROUP,
+            extra_groups=[],
+            env={"PATH": "/usr/bin:/bin"},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            check=False,
+            timeout=_PATIENCE_S,
+        )
 
 
 def _unlock(path: str) -> None:

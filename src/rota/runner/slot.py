@@ -1,7 +1,7 @@
 """A slot: a small process that runs one task at a time and adopts whatever that task orphans.
 
 Its runner sends `{"launch", "means"}`, with `"captured"` when that differs from the last;
-`{"stop": Halt}`; and `{"remove": path}`. It answers a launch or a removal with `{"result"}`, and
+`{"stop": Halt}`; and `{"sweep": prefix}`. It answers a launch or a sweep with `{"result"}`, and
 before that with `{"problem"}` if it has to wait for room on a disk. A launch that names the
 `"cgroup"` in which the runner has put the slot is also answered with `{"spawned"}`.
 """
@@ -90,8 +90,8 @@ class Slot:
                 self._idle()
             elif "launch" in (order := self._inbox.popleft()):
                 self._tell({"result": self._attend(order), "last": self._events.terminated})
-            elif "remove" in order:
-                scratch.remove(f"{self._site.identity.temp}/{order['remove']}")
+            elif "sweep" in order:
+                scratch.sweep(self._site.identity.temp, order["sweep"])
                 self._tell({"result": {}, "last": self._events.terminated})
         self._spare.drop()
 
@@ -169,6 +169,8 @@ class Slot:
         if workspace.stand_in:
             with umask(launch.get("umask")):
                 result.update(self._finish_race(workspace.stand_in, result["outcome"]))
+            if "message" in result:
+                result["message"] = result["message"].replace(workspace.stand_in.root, "")
         return verdict.remark(result, _finish(workspace.logs.values(), failed=bool(watch.status)))
 
     def _finish_race(self, stand_in: apart.StandIn, outcome: str) -> Result:

@@ -95,6 +95,8 @@ class LocalProvider:
         try:
             self._writer, self._orders = writer, Orders(_root_name())
             self._outdated = spool.version() < protocol.VERSION
+            if self._outdated:
+                log.warning("provider %s: its runner is of an earlier release", self._name)
             acknowledged = record.offset
             self._send([{"type": "hello", "version": protocol.VERSION, "offset": record.offset}])
             self.perform(list(self._service.core.orders_for(self._name)))
