@@ -56,8 +56,9 @@ class Cluster:
 
     def run(self, *argv, check=True, stdin=""):
         """One of the engine's own commands, behind rota's back."""
+        env = os.environ | self.env
         done = subprocess.run(
-            argv, env=os.environ | self.env, cwd="/", input=stdin, capture_output=True, text=True
+            argv, env=env, cwd="/", input=stdin, capture_output=True, text=True, check=False
         )
         assert not check or done.returncode == 0, done.stderr + done.stdout
         return done.stdout
@@ -171,6 +172,7 @@ def entered(cluster):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in cluster.env.items():
             patch.setenv(name, value)
+        cluster.clear()  # A controller that was paused may have taken a job late.
         try:
             yield cluster
         finally:

@@ -103,7 +103,9 @@ def mismatch(job: Ad, slots: list[Ad], now: float) -> str | None:
     if not empty or {slot for clause in failed for slot in clause.failing} != empty.keys():
         return None
     everywhere = [clause for clause in failed if len(clause.failing) == len(empty)]
-    return "no slot in the pool has " + " and ".join(dict.fromkeys(map(_told, everywhere or failed)))
+    return "no slot in the pool has " + " and ".join(
+        dict.fromkeys(map(_told, everywhere or failed))
+    )
 
 
 def _emptied(slot: Ad) -> Ad:

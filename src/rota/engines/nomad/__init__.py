@@ -25,7 +25,7 @@ class Nomad:
     def __init__(self, config: ProviderConfig, shell: Shell) -> None:
         namespace = {"namespace": config.namespace} if config.namespace else {}
         self._options = job.chosen({**namespace, **config.options})
-        self._account = shell.account
+        self._user = shell.account or self._option("user")
         self._api = Api(config, shell, {name: self._option(name) for name in _SCOPE})
 
     @staticmethod
@@ -47,9 +47,7 @@ class Nomad:
         return list(map(job.job_id, submission.elements))
 
     def _post(self, submission: Submission, element: Element) -> Call:
-        body = job.job(submission, element)
-        if user := self._account or self._option("user"):
-            body["TaskGroups"][0]["Tasks"][0]["User"] = user
+        body = job.job(submission, element, self._user)
         # With this index it can only create: an update would rerun what has finished.
         return Call("POST", "jobs", {}, json.dumps({"Job": body, "EnforceIndex": True}))
 
@@ -121,7 +119,7 @@ class Nomad:
         every = _visible(replies[2])
         pool = self._option("node_pool") or nodes.DEFAULT_POOL
         found = nodes.description(every, allocations, pending, pool, job.mhz_per_cpu(self._options))
-        return replace(found, account=self._account or self._option("user"))
+        return replace(found, account=self._user)
 
     def _option(self, name: str) -> str | None:
         value = self._options.given.get(name)

@@ -1,7 +1,6 @@
 """Nomad's HTTP API, reached from wherever the provider's shell is."""
 
 import asyncio
-import codecs
 import inspect
 import json
 from collections.abc import Sequence
@@ -94,10 +93,9 @@ def _read(path: str | None) -> str | None:
     if path is None:
         return None
     try:
-        data = Path(path).expanduser().read_bytes()
+        text = Path(path).expanduser().read_text("utf-8-sig", errors="replace").strip()
     except OSError as error:
         raise UnreachableError(f"{path} cannot be read: {error.strerror}.") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if not (text := data.decode("utf-16" if wide else "utf-8-sig", errors="replace").strip()):
+    if not text:
         raise UnreachableError(f"{path} is empty.")
     return text

@@ -46,7 +46,8 @@ def job_id(element: Element) -> str:
     return f"{element.tag}.{element.number}"
 
 
-def job(submission: Submission, element: Element) -> Json:
+def job(submission: Submission, element: Element, user: str | None = None) -> Json:
+    """`user` overrules the options."""
     values = _values(submission.request, chosen(submission.options))
     text = {name: one_line(name, value) for name, value in values.items()}
     for name, written in text.items():
@@ -64,11 +65,18 @@ def job(submission: Submission, element: Element) -> Json:
         "Devices": [_device(entry, submission.request) for entry in entries(values.get("devices"))],
     }
     script = _script(submission, element, number("time_limit"), number("kill_timeout") or 5)
+    user = user or text.get("user")
+    config = {
+        "command": "/bin/sh",
+        "args": launch.arguments(script),
+        # A task starts in a folder of the client's, which is closed to all but root by default.
+        "work_dir": "/" if user and text.get("driver") == "raw_exec" else None,
+    }
     task = {
         "Name": "runner",
         "Driver": text.get("driver"),
-        "User": text.get("user"),
-        "Config": {"command": "/bin/sh", "args": launch.arguments(script)},
+        "User": user,
+        "Config": _stated(config),
         "Env": {INDEX_VARIABLE: str(element.number)},
         "Resources": _stated(resources),
         "KillSignal": "SIGTERM",

@@ -47,7 +47,9 @@ def exchange(site: dict[str, Any], calls: list[list[Any]]) -> list[tuple[int, st
     return replies
 
 
-def _connect(address: str, authority: str | None, timeout_s: float) -> tuple[http.client.HTTPConnection, str]:
+def _connect(
+    address: str, authority: str | None, timeout_s: float
+) -> tuple[http.client.HTTPConnection, str]:
     url = urlsplit(address)
     if url.scheme not in ("http", "https") or not url.hostname:
         raise ValueError('give the provider an address, such as "http://nomad.example:4646"')

@@ -36,11 +36,16 @@ _SILENT = re.compile(
     r"|configuration (file|source)|temporarily|try again|transport endpoint",
     re.I,
 )
-_OVERSIZED = re.compile(r"(QOS|Assoc)(Max\w*Per(Job|Node)|Min)\w*")
 _NEVER = re.compile(
     r"Partition(Config|TimeLimit|NodeLimit)|BadConstraints|Invalid(Account|QOS)|MaxMemPerLimit"
-    rf"|(Account|QOS)NotAllowed|DependencyNeverSatisfied|{_OVERSIZED.pattern}"
+    r"|(Account|QOS)NotAllowed|DependencyNeverSatisfied|(QOS|Assoc)(Max\w*Per(Job|Node)|Min)\w*"
 )
+_MEANINGS = {
+    "PartitionConfig": "it asks for more than the partition has or allows",
+    "PartitionTimeLimit": "it asks for more time than the partition allows",
+    "PartitionNodeLimit": "it asks for a number of nodes that the partition does not allow",
+    "BadConstraints": "no nodes meet its constraints",
+}
 _ENDS = {
     "CANCELLED": Cause.REMOVED,
     "PREEMPTED": Cause.PREEMPTED,
@@ -143,7 +148,8 @@ def _sighting(
     word = state.partition(" ")[0].rstrip("+")
     if word in _WAITS:
         cause = _why_stuck(word, reason)
-        return Sighting(native_id=native_id, phase=Phase.PENDING, reason=reason, cause=cause)
+        said = f"{reason}: {_MEANINGS[reason]}" if reason in _MEANINGS else reason
+        return Sighting(native_id=native_id, phase=Phase.PENDING, reason=said, cause=cause)
     cause = _ENDS.get(word)
     if word in ("FAILED", "CANCELLED") and _NEVER.fullmatch(reason):
         cause = Cause.REFUSED
