@@ -151,11 +151,11 @@ class Visit:
 
     def _gather(self, result: Result) -> None:
         stage, succeeded = self._stage, result["outcome"] == "succeeded"
-        result["staged"] = []
+        result["staged"] = {}
         for name in dict.fromkeys([*stage["always"], *stage["outputs"] * succeeded]):
             try:
                 if os.path.exists(path := self._path(name)):
-                    result["staged"].append([name, *self._collect(path)])
+                    result["staged"][name] = self._collect(path)
             except OSError as error:
                 if succeeded:
                     message = f'Cannot keep "{name}" for sending home: {error.strerror}.'

@@ -139,8 +139,7 @@ class Stager:
         members, made = self._needs_of(job, allocation)
         fetch = Fetch(self._owner(job), job.spec, members[at], f"{ticket.name}-{at}")
         try:
-            listed = msgspec.convert(ended["staged"], list[tuple[str, str, int]])
-            staged = {path: (digest, size) for path, digest, size in listed}
+            staged = msgspec.convert(ended["staged"], dict[str, tuple[str, int]])
             await fetch.gather(self._courier(ticket.depot).store, staged, succeeded)
             if self._awaits(allocation.id, at):
                 won = await fetch.deliver(ticket.members[at], made, succeeded)
