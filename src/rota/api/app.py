@@ -8,7 +8,7 @@ from litestar.di import Provide
 from litestar.exceptions import HTTPException
 from litestar.types import ASGIApp
 
-from rota.api import drains, routes, tokens
+from rota.api import blobs, clusters, drains, routes, runners, simulation, tokens
 from rota.api.context import Context, guard
 from rota.api.gate import Gate
 from rota.model.access import Caller
@@ -28,6 +28,10 @@ MODULES = (
     routes,
     tokens,
     drains,
+    clusters,
+    simulation,
+    runners,
+    blobs,
 )
 """Each has `HANDLERS`, whose paths are below `/v1`."""
 _STATUS = {

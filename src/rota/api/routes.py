@@ -19,13 +19,13 @@ from rota.model.views import (
     JobView,
     LogView,
     Progress,
-    ProviderView,
     ServerView,
     Submitted,
     TaskView,
     WhyView,
 )
 from rota.service.logs import Stream
+from rota.service.outlooks import progress_with_outlook, why_with_outlook
 from rota.service.privacy import shown_to
 
 MAX_PAGE = 10_000
@@ -108,6 +108,7 @@ async def progress(
     wait_s: Annotated[float, QueryParameter(ge=0, le=60)] = 0,
 ) -> Progress:
     found = await ctx.desk.reports.progress(caller.name, selected, wait_s)
+    found = progress_with_outlook(ctx.desk.analyses, found)
     return replace(found, jobs=[shown_to(caller, job.owner, job) for job in found.jobs])
 
 
@@ -120,13 +121,16 @@ async def detail(ctx: Ctx, caller: Who, subject: Id) -> Detail:
 @get("/why")
 async def why(ctx: Ctx, caller: Who, text: Id) -> WhyView:
     subject = ctx.desk.lookup.subject(text, caller.name)
-    return shown_to(caller, subject.job.record.owner, ctx.desk.why.explain(subject))
+    answer = shown_to(caller, subject.job.record.owner, ctx.desk.why.explain(subject))
+    return await why_with_outlook(ctx.desk.analyses, subject, answer)
 
 
 @get("/log")
 async def log(
     ctx: Ctx, caller: Who, task: Id, stream: StreamName = "stdout", attempt: Attempt = None
 ) -> LogView:
+    if companion := ctx.desk.logs.companion(ctx.desk.lookup, caller, task, stream):
+        return companion.describe()
     step, position = ctx.desk.lookup.managed_task(task, caller, "read its logs")
     return ctx.desk.logs.describe(step, position, stream, attempt)
 
@@ -141,6 +145,8 @@ async def log_data(
     offset: Offset = 0,
 ) -> bytes:
     logs = ctx.desk.logs
+    if companion := logs.companion(ctx.desk.lookup, caller, task, stream):
+        return companion.read(offset)
     step, position = ctx.desk.lookup.managed_task(task, caller, "read its logs")
     number = attempt or logs.describe(step, position, stream, None).attempt
     return b"" if number is None else logs.read(step, position, stream, number, offset)
@@ -149,11 +155,6 @@ async def log_data(
 @post("/actions/{verb:str}", status_code=200)
 async def act(ctx: Ctx, caller: Who, verb: FromPath[Verb], data: Action) -> list[Affected]:
     return await ctx.desk.actions.perform(caller, verb, data)
-
-
-@get("/providers")
-async def providers(ctx: Ctx) -> list[ProviderView]:
-    return ctx.desk.reports.providers()
 
 
 @get("/server")
@@ -174,5 +175,5 @@ async def stop(
 
 HANDLERS = [
     *(submit, jobs, tasks, allocations, progress, detail, why),
-    *(log, log_data, act, providers, server, stop),
+    *(log, log_data, act, server, stop),
 ]

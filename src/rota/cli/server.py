@@ -55,7 +55,11 @@ def start(as_json: bool) -> None:
     """Start a server in the background. It stays until it is stopped."""
     client = _client()
     connection = client.connection
-    started = connection.is_own and launch.start(connection.home, exit_when_idle=False)
+    if isinstance(connection.route, wire.Tunnel):
+        started = not _look(client).running
+        connection.route.may_start = True
+    else:
+        started = connection.is_own and launch.start(connection.home, exit_when_idle=False)
     _announce(client, "Started the server" if started else "Already running", as_json)
 
 

@@ -9,7 +9,7 @@ import msgspec
 
 from rota.client.connection import Connection
 from rota.client.jobs import encoded_jobs
-from rota.client.wire import Query
+from rota.client.wire import Query, Tunnel
 from rota.model import views
 from rota.model.errors import InputError, UnavailableError
 from rota.model.job import JobSpec
@@ -29,7 +29,12 @@ class Client:
     def submit(self, job: JobSpec, *, refuse_unrunnable: bool = False) -> views.Submitted:
         token = os.urandom(16).hex()
         submission = Submission(job=job, token=token, refuse_unrunnable=refuse_unrunnable)
-        return self.post(views.Submitted, "/v1/jobs", submission)
+        submitted = self.post(views.Submitted, "/v1/jobs", submission)
+        if isinstance(route := self.connection.route, Tunnel):
+            from rota.client.ssh import folder_warnings
+
+            submitted.warnings += folder_warnings(route.url, job)
+        return submitted
 
     def jobs(
         self,
@@ -81,9 +86,6 @@ class Client:
         # If it had to be sent again, `last` could by then mean another job.
         pinned = msgspec.structs.replace(action, selection=self.pin(action.selection))
         return self.post(list[views.Affected], f"/v1/actions/{verb}", pinned)
-
-    def providers(self) -> list[views.ProviderView]:
-        return self.get(list[views.ProviderView], "/v1/providers")
 
     def server(self) -> views.ServerView:
         return self.get(views.ServerView, "/v1/server")

@@ -60,7 +60,7 @@ class Tunnel:
     def connect(self, timeout_s: float) -> socket.socket:
         from rota.client import ssh
 
-        return ssh.connect(self.url)
+        return ssh.connect(self.url, self.may_start)
 
 
 class Remote:
