@@ -79,17 +79,21 @@ def may_start(state: State, lane: Lane) -> int:
     return max(0, min((limit.left for limit in limits_on(state, lane)), default=MAX_NUMBER))
 
 
+def unstarted(job: Job) -> int:
+    """Those that wait for a dependency, or are held, count too."""
+    return sum(job.counts[phase] for phase in _QUEUED)
+
+
 def check_queued(state: State, owner: str, namespace: str, tasks: int) -> None:
-    """Refuse to add these if they would pass a `max_queued`. All unstarted tasks count."""
+    """Refuse to add these if they would pass a `max_queued`."""
     accounts = state.accounts
     for budget in accounts.budgets(owner, namespace):
         if (most := budget.limits.queued) is None:
             continue
         queued = sum(
-            job.counts[phase]
+            unstarted(job)
             for job in state.jobs.values()
             if budget in accounts.budgets(job.record.owner, job.record.namespace)
-            for phase in _QUEUED
         )
         if queued + tasks > most:
             raise InputError(
