@@ -244,37 +244,6 @@ class WhyView(View, kw_only=True):
     """What would give the first failure more of what it ran out of, such as `--mem 8G`."""
 
 
-class UnitView(View, kw_only=True):
-    total: float
-    used: float
-    free: float
-
-
-class GpuView(View, kw_only=True):
-    id: str
-    type: str | None
-    mem_mib: int | None
-    used: float
-    foreign: bool
-    """Whether a process that rota did not start is using it."""
-
-
-class ProviderView(View, kw_only=True):
-    name: str
-    kind: str
-    engine: str
-    state: str
-    """`ready`, `starting`, `benched` or `down`."""
-    message: str | None
-    running: int
-    units: dict[str, UnitView]
-    """`cpus`, `mem_mib`, `disk_mib`, `gpus`, and each named resource."""
-    gpus: list[GpuView]
-    ad: str
-    """The machine's ClassAd, an attribute a line."""
-    runner_pid: int | None
-
-
 class DrainView(View, kw_only=True):
     """Counts are of allocations."""
 

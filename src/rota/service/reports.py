@@ -21,7 +21,6 @@ from rota.model.views import (
     HistoryEntry,
     JobView,
     Progress,
-    ProviderView,
     TaskView,
     VersionView,
 )
@@ -241,14 +240,6 @@ class Reports:
             inputs=inputs[:_INPUTS_SHOWN],
             outputs=[text.fill(output, resolved.values) for output in step.spec.outputs],
         )
-
-    def providers(self) -> list[ProviderView]:
-        service = self._service
-        return [
-            views.provider_view(machine, service.providers[name].runner_pid, service.clock())
-            for name, machine in service.state.machines.items()
-            if machine.config or machine.holders
-        ]
 
 
 def _entry(job: Job, said: HistoryRecord) -> HistoryEntry:

@@ -3,19 +3,15 @@
 from collections import Counter
 
 from rota.core.job import Job, Step
-from rota.core.machine import STARTING, Machine
-from rota.core.room import GPUS, WHOLE_GPU
+from rota.core.machine import Machine
 from rota.model.ids import allocation_id, provider_of
 from rota.model.records import AttemptRecord, JobRecord, Phase
 from rota.model.units import format_duration
 from rota.model.views import (
     AttemptView,
-    GpuView,
     JobView,
-    ProviderView,
     StepView,
     TaskView,
-    UnitView,
 )
 from rota.service.lookup import Picked
 
@@ -139,52 +135,6 @@ def attempt_view(attempt: AttemptRecord) -> AttemptView:
         gpus=list(attempt.gpus),
         message=attempt.message,
     )
-
-
-def provider_view(machine: Machine, runner_pid: int | None, now: float) -> ProviderView:
-    room = machine.room
-    gpus = [
-        GpuView(
-            id=gpu.id,
-            type=gpu.type,
-            mem_mib=gpu.mem_mib,
-            used=room.gpu_used.get(gpu.id, 0) / WHOLE_GPU,
-            foreign=gpu.id in machine.foreign_gpus,
-        )
-        for gpu in room.gpus
-    ]
-    units = {
-        name: UnitView(total=total, used=room.used.get(name, 0), free=max(0, room.free(name)))
-        for name, total in room.capacity.items()
-    }
-    units[GPUS] = UnitView(
-        total=len(gpus),
-        used=sum(gpu.used for gpu in gpus),
-        free=sum(1 - gpu.used for gpu in gpus if not gpu.foreign),
-    )
-    state, message = _health(machine, now)
-    return ProviderView(
-        name=machine.provider,
-        kind="computing_resource",
-        engine="local",
-        state=state,
-        message=message,
-        running=len(machine.holders),
-        units=units,
-        gpus=gpus,
-        ad=machine.ad.to_old_text() if machine.ad else "",
-        runner_pid=runner_pid,
-    )
-
-
-def _health(machine: Machine, now: float) -> tuple[str, str | None]:
-    if machine.config is None:
-        return "down", "it is no longer in the config, and only finishes what it holds"
-    if machine.problem:
-        return "starting" if machine.problem == STARTING else "down", machine.problem
-    if machine.benched(now):
-        return "benched", bench_message(machine, now)
-    return "ready", None
 
 
 def bench_message(machine: Machine, now: float) -> str:
