@@ -1,5 +1,6 @@
 """HTCondor, through its commands, on a pool whose nodes share a file system."""
 
+import asyncio
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -58,11 +59,11 @@ class HTCondor:
         for gone in _chunks([element for element in elements if element not in seen]):
             query = ["-json", "-attributes", status.ATTRIBUTES, "-match", str(len(gone))]
             query += ["-scanlimit", str(_HISTORY_DEPTH), "-constraint", status.constraint(gone)]
-            done = await self._run("condor_history", *query)
-            if not done.status:  # A site may keep none.
-                seen |= liveliest(status.sightings(done.stdout, gone, history=True))
+            with suppress(UnreachableError):  # A site may keep none, or too much to read in time.
+                text = await self._ask("condor_history", *query)
+                seen |= liveliest(status.sightings(text, gone, history=True))
         idle = [key for key, one in seen.items() if one.phase is Phase.PENDING and not one.cause]
-        with suppress(ClassAdSyntaxError):
+        with suppress(ClassAdSyntaxError, UnreachableError):  # Jobs run on without a collector.
             reasons = await self._mismatches(idle)
             for element in (element for element in idle if element.tag in reasons):
                 reason = reasons[element.tag]
@@ -77,13 +78,9 @@ class HTCondor:
         text = await self._ask("condor_q", "-long", "-constraint", status.constraint(samples))
         if not (jobs := [job for job in parse_ads(text) if "Requirements" in job]):
             return {}
-        query = ["-long", "-attributes", f"Name,{pool.amounts(pool.asked_of(jobs))}"]
-        slots = parse_ads(await self._ask("condor_status", *query, "-constraint", pool.WHOLE_SLOTS))
-        return {
-            str(job[TAG_ATTRIBUTE]).strip('"'): reason
-            for job in jobs
-            if (reason := pool.mismatch(job, slots, time.time()))
-        }
+        query = ["-long", "-attributes", pool.amounts(pool.asked_of(jobs))]
+        slots = await self._ask("condor_status", *query, "-constraint", pool.WHOLE_SLOTS)
+        return await asyncio.to_thread(pool.mismatches, jobs, slots, time.time())
 
     async def cancel(self, elements: Collection[Element]) -> None:
         for chunk in _chunks(list(elements)):

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable
 
-from rota.classad import Ad, Clause, Expression, explain, parse
+from rota.classad import Ad, Clause, Expression, explain, parse, parse_ads
 from rota.classad.syntax import Literal
 from rota.engines import capacity
 from rota.engines.htcondor.status import JsonAd, number
+from rota.engines.htcondor.submit_file import TAG_ATTRIBUTE
 from rota.model.description import Description, QueueDescription
 
 WHOLE_SLOTS = "DynamicSlot =!= true"
@@ -81,6 +82,13 @@ def asked_of(jobs: Iterable[Ad]) -> list[str]:
     """The attributes that jobs require of a slot."""
     names = {name for job in jobs for name in _requirements(job).references}
     return sorted(name for name in names if re.fullmatch(r"\w+", name))
+
+
+def mismatches(jobs: list[Ad], listed_slots: str, now: float) -> dict[str, str]:
+    """By tag. A large pool has few kinds of slot, and each is judged once."""
+    slots = parse_ads("\n\n".join(dict.fromkeys(listed_slots.split("\n\n"))))
+    reasons = {str(job[TAG_ATTRIBUTE]).strip('"'): mismatch(job, slots, now) for job in jobs}
+    return {tag: reason for tag, reason in reasons.items() if reason}
 
 
 def mismatch(job: Ad, slots: list[Ad], now: float) -> str | None:
