@@ -70,8 +70,10 @@ class Box:
     def log(self, number, writer=0, stream="out"):
         data = b""
         for chunk in self.notices("chunk", allocation=number, writer=writer, stream=stream):
-            assert chunk["offset"] in (0, len(data))
-            data = data[: chunk["offset"]] + base64.b64decode(chunk["data"])
+            if (chunk["offset"], chunk["data"]) == (0, ""):
+                data = b""
+            assert chunk["offset"] == len(data)
+            data += base64.b64decode(chunk["data"])
         return data
 
     def pid_in(self, name):

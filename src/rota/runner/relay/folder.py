@@ -23,6 +23,8 @@ APPLICATION = "application.json"
 """Left by a machine that wants to join. The server answers with the terms, or a refusal."""
 REFUSAL = "refusal"
 NOTICES_SEGMENT = 4 * 2**20
+PACE = 40
+"""Either side looks again after this fraction of the time for which nothing has happened."""
 
 _ORDERS = "orders."
 _FASTEST_S = 0.003
@@ -86,7 +88,7 @@ class FolderMailbox:
                 self.trouble = f"cannot read {self._folder}: {error.strerror}"
             else:
                 self._flush()
-            self._due = now + min(max((now - self._stirred_at) / 10, _FASTEST_S), _SLOWEST_S)
+            self._due = now + min(max((now - self._stirred_at) / PACE, _FASTEST_S), _SLOWEST_S)
         if orders or self._stirred:
             self._stirred, self._stirred_at = False, now
             self._due = min(self._due, now + _FASTEST_S)

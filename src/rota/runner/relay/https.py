@@ -23,7 +23,7 @@ from .messages import LONG_POLL_S, MAX_POST, SESSION_HEADER, Callback
 _CONNECT_S = 10
 _LONGEST_PAUSE_S = 2
 _MAX_UNCOMMITTED = 4 * MAX_POST
-_COMMIT_GAP_S = 0.02
+_COMMIT_GAP_S = 0.01
 _CLOSED = (http.client.UNAUTHORIZED, http.client.GONE)
 """A mailbox takes its token with it."""
 
@@ -88,7 +88,7 @@ def _dial_tls(url: str, token: str) -> socket.socket:
 class HttpsMailbox:
     def __init__(self, callback: Callback, folder: str | None = None) -> None:
         """`folder` takes the last notices, if the server is away when the relay must leave."""
-        self.trouble: str | None = None
+        self._troubles: dict[Line, str] = {}
         self.fd: int | None
         self.fd, self._wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._callback = callback
@@ -99,6 +99,7 @@ class HttpsMailbox:
         self._notices = bytearray()
         """From `_committed` on."""
         self._committed = self._received = 0
+        self._stalled_s = 0.0
         self._insisting = self._resend = self._closed = False
         self._ended = threading.Event()
         self._lines = [Line(callback), Line(callback)]
@@ -116,6 +117,10 @@ class HttpsMailbox:
                     raise
             self._ended.wait(pause_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+    @property
+    def trouble(self) -> str | None:
+        return next(iter(self._troubles.copy().values()), None)
 
     @property
     def full(self) -> bool:
@@ -178,13 +183,14 @@ class HttpsMailbox:
         while not self._ended.is_set() and not self._closed:
             try:
                 step(line)
-                failures, self.trouble = 0, None
+                failures = 0
+                self._troubles.pop(line, None)
             except ClosedError:
                 self._closed = True
             except (OSError, ValueError, KeyError, TypeError) as error:
                 # The first is no news: the server hangs up on a connection that has been quiet.
                 if failures:
-                    self.trouble = f"cannot reach {self._callback['server']}: {error}"
+                    self._troubles[line] = f"cannot reach {self._callback['server']}: {error}"
                     self._ended.wait(min(0.05 * 2 ** min(failures, 9), _LONGEST_PAUSE_S))
                 failures += 1
             with self._changed, suppress(BlockingIOError):
@@ -214,8 +220,11 @@ class HttpsMailbox:
             del self._notices[: max(answer["committed"] - self._committed, 0)]
             self._committed = max(answer["committed"], self._committed)
             self._received = max(answer["received"], self._committed)
-        if self._received == offset:
-            self._ended.wait(_COMMIT_GAP_S)
+        self._troubles.clear()  # A long poll takes its time to show that all is well again.
+        # Nothing moves while the server commits, or while it brings a task's outputs home.
+        moved = self._received != offset or not self._notices
+        self._stalled_s = 0 if moved else min(1.5 * self._stalled_s + _COMMIT_GAP_S, 1)
+        self._ended.wait(self._stalled_s)
 
     def _has_news(self) -> bool:
         unsent = self._received < self._committed + len(self._notices)

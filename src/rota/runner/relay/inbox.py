@@ -65,4 +65,6 @@ class Inbox:
         if self._direct:
             most = max(launch.get("gpus", 0) for launch in order["members"])
             order["gpus"] = self._node.gpus_for(max(most, len(order.get("gpus", ()))))
+            for launch in order["members"] if not most else ():
+                launch["gpus"] = len(order["gpus"])
         return order

@@ -13,8 +13,10 @@ class ClosedError(Exception):
 class Mailbox(Protocol):
     fd: int | None
     """Becomes readable when there is a reason to call `exchange`."""
-    trouble: str | None
-    """Why notices do not get through just now."""
+
+    @property
+    def trouble(self) -> str | None:
+        """Why mail does not get through just now."""
 
     @property
     def full(self) -> bool:

@@ -102,7 +102,7 @@ class Chunk(TypedDict):
     """A member, or the name of a companion."""
     stream: Literal["out", "err"]
     offset: int
-    """At 0, the log starts afresh."""
+    """An empty chunk at 0 makes the log start afresh."""
     data: str
     """In base64."""
 

@@ -7,13 +7,12 @@ import re
 import time
 from collections.abc import Mapping
 
+from .. import procs
 from ..protocol import Facts, GpuFacts
 from .messages import Terms
 
 _ENGINES = ("SLURM_", "SLURMD_", "_CONDOR_", "NOMAD_")
-_SETTINGS = frozenset(
-    "SLURM_CONF SLURM_CONF_SERVER SLURM_TIME_FORMAT NOMAD_ADDR NOMAD_TOKEN NOMAD_CACERT".split()  # noqa: SIM905
-)
+_SETTINGS = ("SLURM_CONF", "SLURM_CONF_SERVER", "NOMAD_ADDR", "NOMAD_TOKEN", "NOMAD_CACERT")
 """These say how to reach an engine, and nothing about a job."""
 _OF_THE_NODE = ("TMPDIR", "TMP", "TEMP")
 _IF_UNSET = ("PATH", "MODULEPATH", "CONDOR_CONFIG")
@@ -51,12 +50,16 @@ class Node:
         self._detected = facts["gpus"]
         offered["gpus"] = self._gpus()
         offered["disk_mib"] = min(facts["disk_mib"], terms.get("disk_mib") or facts["disk_mib"])
-        cpus = self._least(facts["cpus"], terms.get("cpus"), "SLURM_CPUS_ON_NODE")
-        mem_mib = self._least(
-            facts["mem_mib"], terms.get("mem_mib"), "SLURM_MEM_PER_NODE", "NOMAD_MEMORY_LIMIT"
+        granted_cpus = self._number("SLURM_CPUS_ON_NODE") or self._of_the_slot("Cpus")
+        cpus = _least(facts["cpus"], terms.get("cpus"), granted_cpus)
+        mem_mib = _least(
+            facts["mem_mib"],
+            terms.get("mem_mib"),
+            self._number("SLURM_MEM_PER_NODE"),
+            (self._number("SLURM_MEM_PER_CPU") or 0) * (granted_cpus or cpus),
+            self._number("NOMAD_MEMORY_LIMIT"),
+            self._of_the_slot("Memory"),
         )
-        if per_cpu := self._number("SLURM_MEM_PER_CPU"):
-            mem_mib = min(mem_mib, per_cpu * (self._number("SLURM_CPUS_ON_NODE") or cpus))
         if self._as_stated:
             cpus, mem_mib = terms.get("cpus", cpus), terms.get("mem_mib", mem_mib)
         offered["cpus"], offered["mem_mib"] = cpus, mem_mib
@@ -64,6 +67,8 @@ class Node:
 
     def gpus_for(self, count: int) -> list[str]:
         """For a direct job, whose server could not know which it would get."""
+        if not count and any(map(self._env.get, ("SLURM_JOB_GPUS", "_CONDOR_AssignedGPUs"))):
+            return self._granted() or []  # They were asked for in the engine's own words.
         ids = self._granted() or [gpu["id"] for gpu in self._detected] or map(str, range(count))
         return list(ids)[:count]
 
@@ -75,10 +80,8 @@ class Node:
             if name in _SETTINGS or not (name.startswith(_ENGINES) or elsewhere):
                 env[name] = value
         for name, value in self._env.items():
-            if name in _SETTINGS:
-                # Whoever joins a machine does not lend their own token to its tasks.
-                env.update({} if name == "NOMAD_TOKEN" else {name: value})
-            elif name.startswith(_ENGINES) or name in _OF_THE_NODE:
+            # Whoever joins a machine does not lend their own token to its tasks.
+            if (name.startswith(_ENGINES) or name in _OF_THE_NODE) and name != "NOMAD_TOKEN":
                 env[name] = value
         return env
 
@@ -104,10 +107,17 @@ class Node:
                 return [name for name in names if re.fullmatch(r"\d{1,3}|(GPU|MIG)-.+", name)]
         return None
 
-    def _least(self, detected: int, stated: int | None, *variables: str) -> int:
-        return min([detected, *filter(None, (stated, *map(self._number, variables)))])
+    def _of_the_slot(self, attribute: str) -> int | None:
+        """HTCondor's grant is in a file."""
+        ad = procs.read(self._env.get("_CONDOR_MACHINE_AD", "")).decode(errors="replace")
+        found = re.search(rf"^{attribute} = ([0-9]{{1,15}})$", ad, re.MULTILINE)
+        return int(found[1]) if found else None
 
     def _number(self, variable: str) -> int | None:
         """Slurm writes counts such as `24(x2)`, and 0 for no limit."""
         digits = re.match(r"[0-9]{1,15}", self._env.get(variable, ""))
         return (int(digits[0]) or None) if digits else None
+
+
+def _least(detected: int, *limits: int | None) -> int:
+    return min([detected, *filter(None, limits)])

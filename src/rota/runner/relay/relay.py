@@ -23,7 +23,7 @@ from .tenancy import Tenancy
 
 CALLBACK_NOTE = "callback.json"
 _LONGEST_MARGIN_S = 60
-_FAREWELL_S, _HASTY_FAREWELL_S = 10, 1
+_FAREWELL_S, _HASTY_FAREWELL_S = 5, 1
 
 
 class Leaving(NamedTuple):
@@ -121,7 +121,7 @@ class Relay:
         if order["type"] == "greeting":
             self._session, self._described = order["session"], None
             return list(self._inbox.begin())
-        if order["type"] == "dismissal":
+        if order["type"] == "dismissal" and not self.leaving:
             self._leave(Leaving("dismissed", "The server has no more work for it."))
         elif order["type"] == "look":
             sight = Sight(type="sight", path=order["path"], exists=os.path.exists(order["path"]))
@@ -234,17 +234,21 @@ class Relay:
                     notices, last = last, b""
                 self.mailbox.send(notices)
                 moved_at, due = now, now if notices else min(due, more_at)
-            hasty = self._signals.received and self.mailbox.trouble
-            give_up_at = moved_at + (_HASTY_FAREWELL_S if hasty else self._farewell_s(leaving))
+            give_up_at = moved_at + self._farewell_s(leaving)
             if now >= give_up_at:
                 if (other := self.mailbox.last_resort()) is None:
-                    print(f"rota: not all was reported: {self.mailbox.trouble}.", file=sys.stderr)
+                    trouble = self.mailbox.trouble or "the server is slow to answer"
+                    print(f"rota: not all was reported: {trouble}.", file=sys.stderr)
                     return
                 self.mailbox, moved_at = other, now
             self._signals.wait(min(due, give_up_at, now + 0.25) - now)
 
     def _farewell_s(self, leaving: Leaving) -> float:
-        if leaving.reason == "deadline" and self.mailbox.trouble:
-            return min(self._margin_s / 10, _FAREWELL_S)
+        """How long to wait for a mailbox that takes nothing."""
+        signals, trouble = len(self._signals.received), self.mailbox.trouble
+        if signals > 1 or (signals and (trouble or not leaving.evicting)):
+            return _HASTY_FAREWELL_S
+        if leaving.reason == "deadline":
+            return min(max(self._margin_s / 10, _HASTY_FAREWELL_S), _FAREWELL_S)
         # A direct job has nothing better to do than to wait for room on the disk.
-        return NEVER if leaving.reason == "done" else _FAREWELL_S
+        return _FAREWELL_S if trouble and leaving.reason != "done" else NEVER

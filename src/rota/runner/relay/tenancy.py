@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import socket
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -24,7 +25,8 @@ class Tenancy:
         self.spool = Spool(f"{self._folder}/spool")
         self._pid: int | None = None
         try:
-            self._pid = self.spool.start(self.logs)
+            # With no PATH, as under HTCondor, Python does not know where it is.
+            self._pid = self.spool.start(self.logs, sys.executable or os.readlink("/proc/self/exe"))
             self._tether = self._start_keeper()
         except OSError:
             self._clear()

@@ -54,7 +54,7 @@ class RemoteLogs:
                     data = NO_ROOM
                 file.seek(offset)
                 size = offset + file.write(data)
-                if offset == 0:
+                if offset == 0 and not data:
                     file.truncate()
         if not size:
             os.unlink(path)

@@ -39,6 +39,7 @@ def read(line: bytes) -> Notice | None:
         known = msgspec.convert(notice, _SHAPES[notice["type"]])
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
+    known.pop("staged", None)  # Staging judges that, and none of it is stored.
     if not _within_bounds(known) or not 0 <= known.get("time", 0) < _LATEST:
         return None
     if "outcome" in known and known["outcome"] not in _OUTCOMES:

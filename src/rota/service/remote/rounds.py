@@ -11,7 +11,7 @@ from typing import Any
 
 from rota.engines.shell import Shell, UnreachableError
 from rota.runner.errands import Append, Errand, List, Read, Remove
-from rota.runner.relay.folder import NOTICES_SEGMENT, notices_at, orders_file, orders_segments
+from rota.runner.relay.folder import NOTICES_SEGMENT, PACE, notices_at, orders_file, orders_segments
 from rota.service.remote.conversation import Conversation
 
 log = logging.getLogger("rota")
@@ -51,7 +51,7 @@ class Stop:
         takes_work = record.allocation is None and record.arrived
         fastest_s = _FASTEST_S if takes_work else _FASTEST_UNHURRIED_S
         quiet_s = inf if record.farewell else self.visited_at - self.stirred_at
-        return self.visited_at + min(max(quiet_s / 10, fastest_s), slowest_s)
+        return self.visited_at + min(max(quiet_s / PACE, fastest_s), slowest_s)
 
     def deliveries(self) -> list[_Step]:
         lines = self.conversation.orders.lines

@@ -1,0 +1,148 @@
+"""`rota runner`, with a real server."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from tests.support import accounts
+from tests.support.rota import Rota
+from tests.support.waiting import alive, until
+
+WAITS = "echo $$ > pid.$ROTA_ATTEMPT; echo begun; until [ -e go ]; do sleep 0.02; done; echo done"
+
+
+def config(rota, server=""):
+    return (
+        f'[server]\nlisten = "127.0.0.1:0"\n{server}\n[providers.local]\nenabled = false\n'
+        f'[providers.near]\nengine = "runner"\ndir = "{rota.work}/shared"\n'
+    )
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    top = tmp_path_factory.mktemp("joining")
+    rota = Rota(top / "home", top / "work")
+    rota.configure(config(rota))
+    rota("server", "start")
+    yield rota
+    rota.close()
+
+
+def join(rota, *options, **env):
+    machine = rota.popen("runner", *options, env=env)
+    machine.greeting = machine.stderr.readline()
+    assert machine.greeting.startswith("Joined as"), machine.greeting + machine.stderr.read()
+    return machine
+
+
+def by_https(rota):
+    issued = rota.json("token", "create", "--runner", "spare")
+    return {"ROTA_SERVER": issued["url"], "ROTA_TOKEN": issued["token"]}
+
+
+def pid_of(folder, attempt):
+    path = folder / f"pid.{attempt}"
+    return int(until(lambda: path.exists() and path.read_text(), f"attempt {attempt} to start"))
+
+
+def outcomes(rota, job):
+    return [[one["outcome"] for one in task["attempts"]] for task in rota.json("tasks", job)]
+
+
+@pytest.mark.parametrize("way", ["https", "folder"])
+def test_a_machine_works_through_a_crash_of_the_server(served, tmp_path, way):
+    rota = served
+    options = ["--dir", "shared"] if way == "folder" else []
+    env = by_https(rota) if way == "https" else {}
+    machine = join(rota, "--name", "box", "--cpus", 3, "--mem", "1G", *options, **env)
+    assert "/box with 3 CPUs, 1G." in machine.greeting
+
+    long = rota.submit("--wrap", WAITS, cwd=tmp_path)
+    until(lambda: rota("logs", long).stdout == "begun\n", "the log of a running task")
+    count = "echo $ROTA_INDEX >> count; test -z ${ROTA_TOKEN-}"
+    many = rota.submit("--array", "1-150", "--wrap", count, cwd=tmp_path)
+    until((tmp_path / "count").exists)
+    os.kill(rota.server_pid(), signal.SIGKILL)
+    (tmp_path / "go").touch()
+    rota("wait", long, many)
+
+    assert sorted(map(int, (tmp_path / "count").read_text().split())) == [*range(1, 151)]
+    assert outcomes(rota, long) + outcomes(rota, many) == [["succeeded"]] * 151
+    assert rota("logs", long).stdout == "begun\ndone\n"
+    (tmp_path / "noise").write_bytes(noise := os.urandom(6 * 2**20))
+    assert rota("run", "--", "cat", "noise", cwd=tmp_path, text=False).stdout == noise
+
+    machine.send_signal(signal.SIGINT)
+    assert machine.wait() == 0
+    until(lambda: not any((rota.work / "shared/mail").iterdir()), "the mailbox to go")
+
+
+def test_ctrl_c_gives_tasks_back_at_no_cost(served, tmp_path):
+    rota, first = served, join(served, "--name", "twin", "--cpus", 1)
+    job = rota.submit("--wrap", WAITS, cwd=tmp_path)
+    task = pid_of(tmp_path, 1)
+    second = join(rota, "--name", "twin", "--cpus", 1)
+    assert "runners/twin-2" in second.greeting
+
+    first.send_signal(signal.SIGINT)
+    assert first.wait() == 0
+    assert "Stopping 1 task" in first.stderr.read() and not alive(task)
+    (tmp_path / "go").touch()
+    rota("wait", job)
+    assert outcomes(rota, job) == [["preempted", "succeeded"]]
+    second.terminate()
+    assert second.wait() == 0
+
+
+def test_an_idle_machine_leaves_when_asked_to(served):
+    assert "It had no work" in served("runner", "--idle", "1s").stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--name", "a/b"], "cannot be the name of a machine"),
+        (["--mem", "lots"], "--mem"),
+        (["--time", "0"], "more than 0"),
+        (["--provider", "naer"], '"near"'),
+        (["--dir", "nowhere"], "cannot leave a mailbox in nowhere/mail"),
+    ],
+)
+def test_bad_options_are_explained(served, options, words):
+    assert words in served("runner", *options, expect=2).stderr
+
+
+def test_a_lost_machine_ends_its_stale_task_before_it_takes_work_again(rota):
+    rota.configure(config(rota, 'lost_after = "3s"'))
+    env = by_https(rota)
+    machine = join(rota, "--cpus", 2, **env)
+    job = rota.submit("--wrap", WAITS)
+    stale = pid_of(rota.work, 1)
+
+    machine.send_signal(signal.SIGSTOP)
+    until(lambda: outcomes(rota, job) == [["lost"]], "the machine to be lost")
+    assert alive(stale)
+    machine.send_signal(signal.SIGCONT)
+    fresh = pid_of(rota.work, 2)
+    assert not alive(stale)
+
+    rota("token", "revoke", env["ROTA_TOKEN"].split("_")[1])
+    assert machine.wait() == 3
+    assert not alive(fresh)
+
+
+def test_on_a_shared_server_a_machine_serves_only_whoever_joined_it():
+    with accounts.Lab(tables="[providers.local]\nenabled = false\n") as lab:
+        ana, ben = lab.user("ana"), lab.user("ben")
+        hers = join(ana, "--cpus", 1)
+        assert "for the work of" in hers.greeting
+        waiting = ben.submit("--", "id", "-un")
+        ana("run", "--", "true")
+        assert outcomes(ben, waiting) == [[]]
+
+        join(lab.admin, "--name", "for-all")
+        ben("wait", waiting)
+        name = subprocess.check_output(["id", "-un", str(accounts.account("ben").uid)], text=True)
+        assert ben("logs", waiting).stdout == name
