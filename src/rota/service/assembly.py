@@ -22,6 +22,7 @@ from rota.service.lock import HomeLock
 from rota.service.remote.directory import HasOffice
 from rota.service.remote.joined import JoinedMachines
 from rota.service.service import Provider, Service
+from rota.service.shares import sample_shares
 from rota.service.tokens import Tokens
 from rota.store.filesystem import on_network
 from rota.store.store import Store
@@ -68,6 +69,7 @@ async def running_service(home: Home, config: Config) -> AsyncIterator[Desk]:
         tokens = Tokens(service, endpoint)
         providers.update(_providers(service, home, tokens))
         loop = asyncio.create_task(service.run())
+        stack.callback(asyncio.create_task(sample_shares(service)).cancel)
         try:
             await asyncio.sleep(0)
             await service.until(lambda: _described(service), _RUNNERS_WITHIN_S)

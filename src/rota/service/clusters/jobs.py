@@ -43,6 +43,8 @@ class Job:
         """When the engine began to say what it says now."""
         self.misses = 0
         self.explain_at = now
+        self.meanings: dict[str, str] = {}
+        """What a poll's reason for its wait was last found to mean."""
         self.cancelled = False
         self.busy = False
         """Whether it is being judged, and so is to be left alone."""

@@ -24,7 +24,7 @@ REACH = "reach"
 """The note in a mailbox that holds `reach_of` its provider."""
 _REACH = (
     *("engine", "mode", "ssh", "ssh_command", "dir", "stage", "python", "poll_s"),
-    *("address", "namespace", "token_file", "ca_file"),
+    *("address", "namespace", "token_file", "ca_file", "options"),
 )
 
 

@@ -28,10 +28,11 @@ class Watcher:
 
     async def _poll(self, account: str | None, group: list[Job]) -> str | None:
         jobs, engine = self._jobs, self._jobs.sites[account].engine
+        explained: Mapping[Element, Sighting] = {}
         try:
-            listed = dict(await engine.observe([job.element for job in group]))
+            listed = await engine.observe([job.element for job in group])
             if puzzles := [job for job in group if self._puzzles(job, listed.get(job.element))]:
-                listed |= await engine.explain([job.element for job in puzzles])
+                explained = await engine.explain([job.element for job in puzzles])
         except TROUBLES as error:
             for job in group:
                 job.misses = 0
@@ -39,7 +40,9 @@ class Watcher:
         now = jobs.service.clock()
         for job in puzzles:
             job.explain_at = now + _POLLS_BETWEEN_EXPLANATIONS * jobs.config.poll_s
-        self._note(group, listed)
+            if (plain := listed.get(job.element)) and (full := explained.get(job.element)):
+                job.meanings = {plain.reason: full.reason}
+        self._note(group, {**listed, **explained})
         if suspects := [job for job in group if not job.busy and self._is_suspect(job)]:
             for job in suspects:
                 job.busy = True
@@ -73,7 +76,7 @@ class Watcher:
                 continue
             job.native_id = sighting.native_id
             waits = sighting.phase is Phase.PENDING and not job.record.arrived
-            pending = (waits and sighting.reason) or None
+            pending = (waits and job.meanings.get(sighting.reason, sighting.reason)) or None
             if wish is None:
                 continue
             detailed = isinstance(wish, PilotRecord) or sighting.detail in (None, wish.detail)
