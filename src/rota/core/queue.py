@@ -79,6 +79,14 @@ class TaskClass:
         """The last walk that had no more use for it."""
         self.reservation: Reservation | None = None
 
+    @property
+    def reserved(self) -> Reservation | None:
+        """The last reservation, if it was for the task that is still next."""
+        kept = self.reservation
+        if kept and kept.lane is self.lane and kept.position in kept.lane.queued:
+            return kept
+        return None
+
     def after(self, order: tuple[int, ...]) -> Lane | None:
         """The first lane past all whose order starts with this one."""
         at = bisect_right(self.lanes, (*order, inf), key=_ORDER)

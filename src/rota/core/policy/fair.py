@@ -45,12 +45,14 @@ class _OwnLine(Line):
         self.overdue: TaskClass | None = None
 
     def first(self, walk: Walk) -> TaskClass | None:
-        """The oldest keeps its place if it lacks room, or smaller tasks would starve it."""
+        """The oldest keeps its place once it has lacked room, or smaller tasks would starve it."""
         found = super().first(walk)
-        oldest = self.by_age.items[0]
-        if found is None or found is oldest or not walk.wants(oldest):
+        if found is None or len(self.items) == 1:
             return found
-        return oldest if walk.is_blocked(oldest) else found
+        oldest = self.by_age.first(walk)
+        if oldest is None or oldest is found:
+            return found
+        return oldest if oldest.reserved or walk.is_blocked(oldest) else found
 
 
 class Fair(Policy):

@@ -46,9 +46,6 @@ class Leading(Turns):
                 self._machines = [m for m in self._machines if m not in machines]
         self.close()
 
-    def is_blocked(self, task_class: TaskClass) -> bool:
-        return task_class.reservation is not None
-
     def _usable(self, task_class: TaskClass, lane: Lane) -> list[Machine]:
         key, now, matches = task_class.key, self._now, self.matches(task_class, lane)
         if matches is None:

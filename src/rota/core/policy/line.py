@@ -28,12 +28,9 @@ class Walk:
     def pass_over(self, task_class: TaskClass) -> None:
         task_class.passed = self.number
 
-    def wants(self, task_class: TaskClass) -> bool:
-        return task_class.cpus <= self.widest and task_class.passed != self.number
-
     def is_blocked(self, task_class: TaskClass) -> bool:
-        """Whether there is no room for its next task."""
-        return True
+        """Whether there is no room for its next task, if this walk looks for any."""
+        return False
 
 
 class _Sorted(Generic[T]):

@@ -209,11 +209,8 @@ class Pass(Turns):
         reserves = self._policy.reserves
         if reserves is Reserves.ONCE and self.reservations:
             return
-        kept, since = task_class.reservation, self._state.counters.allocation
-        if kept and (kept.lane, kept.position) == (lane, lane.queued.first):
-            since = kept.since
-        else:
-            kept = None
+        kept = task_class.reserved
+        since = kept.since if kept else self._state.counters.allocation
         machine = self._best_to_reserve(task_class, lane, matches, kept)
         if machine is None:
             return
