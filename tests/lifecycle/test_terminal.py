@@ -67,11 +67,14 @@ def test_what_cannot_have_a_terminal_is_refused(rota):
         assert "Command not found" in shell.text
 
 
-def test_a_shared_server_gives_a_user_their_own_shell():
-    with Lab() as lab, Keyboard(lab.user("ana"), "run", "--pty", *SHELL) as shell:
+def test_a_shared_server_gives_a_user_their_own_shell_and_hides_its_companions():
+    words = ("run", "--pty", "--set", "setup=id -un", *SHELL)
+    with Lab() as lab, Keyboard(lab.user("ana"), *words) as shell:
         name = account("ana").name
         shell.type("echo $(id -un) owns $(stat -c %U $(tty)); exit\r", f"{name} owns {name}")
         assert shell.exit_status() == 0
+        assert lab.user("ana")("logs", "a1/setup").stdout == f"{name}\n"
+        assert "may not read its logs" in lab.user("ben")("logs", "a1/setup", expect=3).stderr
 
 
 def test_a_terminal_is_not_handed_to_another_account(tmp_path):

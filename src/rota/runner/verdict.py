@@ -40,7 +40,8 @@ def unstarted(outcome: str, message: str | None = None) -> Result:
 
 def remark(result: Result, sentence: str | None) -> Result:
     if sentence:
-        result["message"] = f"{result.get('message', '')} {sentence}".lstrip()
+        before = result.get("message")
+        result["message"] = f"{before.rstrip('.')}. {sentence}" if before else sentence
     return result
 
 
