@@ -8,7 +8,7 @@ from litestar.di import Provide
 from litestar.exceptions import HTTPException
 from litestar.types import ASGIApp
 
-from rota.api import blobs, clusters, drains, routes, runners, simulation, tokens
+from rota.api import blobs, clusters, drains, routes, runners, shares, simulation, tokens
 from rota.api.context import Context, guard
 from rota.api.gate import Gate
 from rota.model.access import Caller
@@ -32,6 +32,7 @@ MODULES = (
     simulation,
     runners,
     blobs,
+    shares,
 )
 """Each has `HANDLERS`, whose paths are below `/v1`."""
 _STATUS = {

@@ -73,6 +73,8 @@ class Gate:
                 with self._tokens.watching(token.id, cut_short):
                     await self._app(scope, receive, send_and_note)
         except TimeoutError:
+            if not life.expired():
+                raise
             if not answering:  # Otherwise the connection is dropped, with the answer cut short.
                 await _refuse(send, UnknownCallerError(*_BAD_TOKEN))
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from litestar import get, post
 from litestar.di import NamedDependency
-from litestar.params import FromPath, QueryParameter
+from litestar.params import FromPath, JSONBody, QueryParameter
 from msgspec.structs import replace
 
 from rota.api.context import ADMINS, Ctx, Who
@@ -64,7 +64,7 @@ Selected = NamedDependency[Selection]
 
 
 @post("/jobs", request_max_body_size=MAX_SUBMISSION_BYTES)
-async def submit(ctx: Ctx, caller: Who, data: Submission) -> Submitted:
+async def submit(ctx: Ctx, caller: Who, data: JSONBody[Submission]) -> Submitted:
     return await ctx.desk.submissions.submit(caller.name, data)
 
 
@@ -153,7 +153,9 @@ async def log_data(
 
 
 @post("/actions/{verb:str}", status_code=200)
-async def act(ctx: Ctx, caller: Who, verb: FromPath[Verb], data: Action) -> list[Affected]:
+async def act(
+    ctx: Ctx, caller: Who, verb: FromPath[Verb], data: JSONBody[Action]
+) -> list[Affected]:
     return await ctx.desk.actions.perform(caller, verb, data)
 
 
@@ -165,7 +167,7 @@ async def server(ctx: Ctx, caller: Who) -> ServerView:
 
 @post("/server/stop", status_code=200, opt=ADMINS)
 async def stop(
-    ctx: Ctx, data: StopRequest, restarting: Annotated[bool, QueryParameter()] = False
+    ctx: Ctx, data: JSONBody[StopRequest], restarting: Annotated[bool, QueryParameter()] = False
 ) -> ServerView:
     if data.cancel:
         await ctx.desk.actions.cancel_everything(_KILLED_WITHIN_S)

@@ -3,6 +3,7 @@
 import re
 
 from litestar import get, post
+from litestar.params import JSONBody
 from msgspec.structs import asdict
 
 from rota.api.context import Ctx, Who
@@ -24,7 +25,7 @@ MAX_TOKENS = 100
 
 
 @post("/tokens")
-async def create_token(ctx: Ctx, caller: Who, data: TokenRequest) -> IssuedToken:
+async def create_token(ctx: Ctx, caller: Who, data: JSONBody[TokenRequest]) -> IssuedToken:
     name = caller.name if data.name is None else data.name
     if (data.kind, name) != (Kind.USER, caller.name):
         _check_may_vouch(ctx.roster, caller, data.kind, name)
@@ -62,7 +63,7 @@ async def list_tokens(ctx: Ctx, caller: Who) -> list[TokenView]:
 
 
 @post("/tokens/revoke", status_code=200)
-async def revoke_tokens(ctx: Ctx, caller: Who, data: Revocation) -> list[TokenView]:
+async def revoke_tokens(ctx: Ctx, caller: Who, data: JSONBody[Revocation]) -> list[TokenView]:
     managed = {record.id for record in _managed(ctx, caller)}
     for wanted in data.ids:
         if wanted not in managed:

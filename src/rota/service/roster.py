@@ -19,7 +19,8 @@ class Roster:
         self._config = config
         self._uid = os.geteuid()
         self.owner = _name_of(self._uid) or str(self._uid)  # Containers often run with no name.
-        self.allowed = list(users) if config.allow is None and self._uid else config.allow
+        named = [name for name in users if not name.startswith(PEER_PREFIX)]
+        self.allowed = named if config.allow is None and self._uid else config.allow
         """None is every account of this machine."""
 
     def local(self, uid: int) -> Caller:
