@@ -60,12 +60,15 @@ class Listeners(uvicorn.Server):
         self._loopback_ports: list[int] = []
 
     async def listen(self, listener: socket.socket, tls: ssl.SSLContext | None = None) -> None:
+        if listener.family != socket.AF_UNIX:
+            # Or else each reply's body waits 40 ms for its head to be acknowledged.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server = await asyncio.get_running_loop().create_server(
             lambda: _Connection(self.config, self.server_state, {}),
             sock=listener,
             backlog=self.config.backlog,
             ssl=tls,
-            ssl_handshake_timeout=tls and _FIRST_REQUEST_WITHIN_S,
+            ssl_handshake_timeout=_FIRST_REQUEST_WITHIN_S if tls else None,
         )
         self.servers.append(server)
 

@@ -65,6 +65,7 @@ Selected = NamedDependency[Selection]
 
 @post("/jobs", request_max_body_size=MAX_SUBMISSION_BYTES)
 async def submit(ctx: Ctx, caller: Who, data: JSONBody[Submission]) -> Submitted:
+    """Submit a resolved job. The same `token` gives the same job."""
     return await ctx.desk.submissions.submit(caller.name, data)
 
 
@@ -78,6 +79,7 @@ async def jobs(
     steps: Annotated[bool, QueryParameter()] = False,
     namespace: Namespace = None,
 ) -> list[JobView]:
+    """List jobs, oldest first."""
     found = ctx.desk.reports.jobs(caller.name, ids or [], states or [], limit, steps, namespace)
     return [shown_to(caller, job.owner, job) for job in found]
 
@@ -86,6 +88,7 @@ async def jobs(
 async def tasks(
     ctx: Ctx, caller: Who, selected: Selected, offset: Offset = 0, limit: PageSize = MAX_PAGE
 ) -> list[TaskView]:
+    """List the tasks of a selection."""
     found = ctx.desk.reports.tasks(caller.name, selected, offset, limit)
     owners = ctx.desk.lookup.owners(task.job for task in found)
     return [shown_to(caller, owners[task.job], task) for task in found]
@@ -95,6 +98,7 @@ async def tasks(
 async def allocations(
     ctx: Ctx, caller: Who, selected: Selected, offset: Offset = 0, limit: PageSize = MAX_PAGE
 ) -> list[AllocationView]:
+    """List the allocations of a selection."""
     found = ctx.desk.reports.allocations(caller.name, selected, offset, limit)
     owners = ctx.desk.lookup.owners(one.job for one in found)
     return [shown_to(caller, owners[one.job], one) for one in found]
@@ -107,6 +111,7 @@ async def progress(
     selected: Selected,
     wait_s: Annotated[float, QueryParameter(ge=0, le=60)] = 0,
 ) -> Progress:
+    """Answer when a selection is done, or after `wait_s`."""
     found = await ctx.desk.reports.progress(caller.name, selected, wait_s)
     found = progress_with_outlook(ctx.desk.analyses, found)
     return replace(found, jobs=[shown_to(caller, job.owner, job) for job in found.jobs])
@@ -114,12 +119,14 @@ async def progress(
 
 @get("/detail")
 async def detail(ctx: Ctx, caller: Who, subject: Id) -> Detail:
+    """Show a job, step, task or allocation, with its history."""
     found = ctx.desk.reports.detail(caller.name, subject)
     return shown_to(caller, found.job.owner, found)
 
 
 @get("/why")
 async def why(ctx: Ctx, caller: Who, text: Id) -> WhyView:
+    """Say why work waits, failed or was skipped."""
     subject = ctx.desk.lookup.subject(text, caller.name)
     answer = shown_to(caller, subject.job.record.owner, ctx.desk.why.explain(subject))
     return await why_with_outlook(ctx.desk.analyses, subject, answer)
@@ -129,6 +136,7 @@ async def why(ctx: Ctx, caller: Who, text: Id) -> WhyView:
 async def log(
     ctx: Ctx, caller: Who, task: Id, stream: StreamName = "stdout", attempt: Attempt = None
 ) -> LogView:
+    """Describe one stream of an attempt."""
     if companion := ctx.desk.logs.companion(ctx.desk.lookup, caller, task, stream):
         return companion.describe()
     step, position = ctx.desk.lookup.managed_task(task, caller, "read its logs")
@@ -144,6 +152,7 @@ async def log_data(
     attempt: Attempt = None,
     offset: Offset = 0,
 ) -> bytes:
+    """Read a stream from an offset, at most 1 MiB at a time."""
     logs = ctx.desk.logs
     if companion := logs.companion(ctx.desk.lookup, caller, task, stream):
         return companion.read(offset)
@@ -156,11 +165,13 @@ async def log_data(
 async def act(
     ctx: Ctx, caller: Who, verb: FromPath[Verb], data: JSONBody[Action]
 ) -> list[Affected]:
+    """Cancel, hold, release, retry, edit or purge a selection."""
     return await ctx.desk.actions.perform(caller, verb, data)
 
 
 @get("/server")
 async def server(ctx: Ctx, caller: Who) -> ServerView:
+    """Describe the server, and whom it takes the caller for."""
     view = replace(ctx.describe(), user=caller.name, admin=caller.admin)
     return view if caller.admin else replace(view, cautions=[])
 
@@ -169,6 +180,7 @@ async def server(ctx: Ctx, caller: Who) -> ServerView:
 async def stop(
     ctx: Ctx, data: JSONBody[StopRequest], restarting: Annotated[bool, QueryParameter()] = False
 ) -> ServerView:
+    """Stop the server."""
     if data.cancel:
         await ctx.desk.actions.cancel_everything(_KILLED_WITHIN_S)
     ctx.stop(restarting)

@@ -26,6 +26,7 @@ MAX_TOKENS = 100
 
 @post("/tokens")
 async def create_token(ctx: Ctx, caller: Who, data: JSONBody[TokenRequest]) -> IssuedToken:
+    """Make a token, and give its text this once."""
     name = caller.name if data.name is None else data.name
     if (data.kind, name) != (Kind.USER, caller.name):
         _check_may_vouch(ctx.roster, caller, data.kind, name)
@@ -59,11 +60,13 @@ def _check_may_vouch(roster: Roster, caller: Caller, kind: Kind, name: str) -> N
 
 @get("/tokens")
 async def list_tokens(ctx: Ctx, caller: Who) -> list[TokenView]:
+    """List the caller's tokens, or for an admin everyone's."""
     return list(map(_view, _managed(ctx, caller)))
 
 
 @post("/tokens/revoke", status_code=200)
 async def revoke_tokens(ctx: Ctx, caller: Who, data: JSONBody[Revocation]) -> list[TokenView]:
+    """Revoke tokens, and any that were made by way of them."""
     managed = {record.id for record in _managed(ctx, caller)}
     for wanted in data.ids:
         if wanted not in managed:
