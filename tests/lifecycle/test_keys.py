@@ -43,6 +43,10 @@ def test_variables_that_export_names_are_told_from_the_rest(monkeypatch):
     assert made.environments[0].keys() & {"OTHER", "ROTA_TOKEN"} == {"OTHER"}
 
 
+def test_scripts_are_found_without_outputs():
+    assert job("", set=["run=python a.py > b.py"]).steps[0].scripts == ["a.py"]
+
+
 def test_the_namespace_of_the_environment_is_the_weakest(monkeypatch):
     monkeypatch.setenv("ROTA_NAMESPACE", "shell")
     assert [job("").namespace, job("", "namespace: file").namespace] == ["shell", "file"]

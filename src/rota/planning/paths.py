@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from fnmatch import translate
 from functools import cache, cached_property
 from glob import escape
@@ -22,9 +22,14 @@ MAX_CHECKED_PATHS = 20_000
 _MAX_LISTED_OUTPUTS = 100_000
 
 
-def check_paths(job: JobSpec, parameters: Parameters, settled: Mapping[str, Layer]) -> list[str]:
+def check_paths(
+    job: JobSpec,
+    parameters: Parameters,
+    settled: Mapping[str, Layer],
+    elsewhere: Callable[[], bool],
+) -> list[str]:
     """Refuse an input that nothing can provide, and give warnings about the rest."""
-    files = _Files(job, parameters)
+    files = _Files(job, parameters, elsewhere)
     warnings: list[str] = []
     for step in job.steps:
         settings = settled[step.name]
@@ -44,8 +49,9 @@ def check_paths(job: JobSpec, parameters: Parameters, settled: Mapping[str, Laye
 
 
 class _Files:
-    def __init__(self, job: JobSpec, parameters: Parameters) -> None:
+    def __init__(self, job: JobSpec, parameters: Parameters, elsewhere: Callable[[], bool]) -> None:
         self._job = job
+        self._elsewhere = cache(elsewhere)
         self._parameters = parameters
         self._steps = {step.name: step for step in job.steps}
         self._makers: dict[str, list[str]] = defaultdict(list)
@@ -128,7 +134,8 @@ class _Files:
             if at == MAX_CHECKED_PATHS:
                 break
             if not os.path.exists(os.path.join(self._job.dir, written)) and not self._made(written):
-                return written
+                # An absolute path is the provider's own.
+                return None if os.path.isabs(written) and self._elsewhere() else written
         return None
 
     def _count(self, template: str) -> int:

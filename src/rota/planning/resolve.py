@@ -1,6 +1,6 @@
 """A draft and the command line's overrides, resolved into the job that a client submits."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -12,11 +12,15 @@ from rota.model.job import JobSpec, StepSpec
 from rota.model.space import Parameters
 from rota.model.validate import check_namespace, check_task_count, validate_job
 from rota.planning.environments import Environments
+from rota.planning.freshness_scripts import find_scripts
 from rota.planning.layers import settle, settle_place, settle_step
 from rota.planning.paths import check_paths
 from rota.planning.scope import Scope
 from rota.planning.steps import build_step, listed
 from rota.planning.tables import Tables
+
+_FEW_STEPS = 1000
+"""Looking for scripts doubles the time to plan, so larger jobs do it only where it may matter."""
 
 
 class Resolved(NamedTuple):
@@ -32,8 +36,13 @@ class Resolved(NamedTuple):
 
 
 def resolve(
-    draft: JobDraft, overrides: Overrides, environ: Mapping[str, str], host: str = ""
+    draft: JobDraft,
+    overrides: Overrides,
+    environ: Mapping[str, str],
+    host: str = "",
+    elsewhere: Callable[[], bool] = lambda: False,
 ) -> Resolved:
+    """`elsewhere` tells whether tasks may run on a machine that has other files than this one."""
     places = {step.name: settle_place(draft, step, overrides) for step in draft.steps}
     _check_order(draft, places)
     tables = Tables(draft.params, overrides.params)
@@ -77,14 +86,15 @@ def resolve(
         submit_host=host,
         **{key: found.value for key, found in settle(job_layers).items()},
     )
-    job = replace(job, steps=[_with_scripts(job, s) if s.replicas > 1 else s for s in steps])
+    if len(steps) <= _FEW_STEPS or any(s.replicas > 1 or s.overflow for s in steps) or elsewhere():
+        job = replace(job, steps=[s if s.outputs else _with_scripts(job, s) for s in steps])
     _check_size(Parameters(job.tables), {step.name: step.each for step in steps}, places)
     _check_arrays(job, tables, constants)
     try:
         parameters = validate_job(job)
     except InputError as error:
         raise error.at(draft.origin) from None
-    warnings += check_paths(job, parameters, settled)
+    warnings += check_paths(job, parameters, settled, elsewhere)
     return Resolved(job, parameters, list(dict.fromkeys(warnings)), settled, chains, remarks)
 
 
@@ -100,10 +110,9 @@ def _from_environment(environ: Mapping[str, str]) -> Layer:
 
 
 def _with_scripts(job: JobSpec, step: StepSpec) -> StepSpec:
-    """A copy that runs in scratch must be shown them, even if the job has no outputs."""
-    from rota.planning.freshness_scripts import find_scripts
-
-    return replace(step, scripts=find_scripts(job, step, lambda _: False))
+    """A task in scratch or on another host needs them. With outputs, freshness finds them."""
+    scripts = find_scripts(job, step, lambda _: False)
+    return replace(step, scripts=scripts) if scripts else step
 
 
 def _check_order(draft: JobDraft, settled: Mapping[str, Layer]) -> None:
