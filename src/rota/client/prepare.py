@@ -4,6 +4,7 @@ import gc
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 import msgspec
 
@@ -11,7 +12,7 @@ from rota.client.umask import own_umask
 from rota.formats.command_line import read_command_line
 from rota.formats.files import not_utf8
 from rota.formats.options import Options
-from rota.model.config import ProviderConfig
+from rota.model.config import JOINING, ProviderConfig
 from rota.model.errors import InputError
 from rota.model.home import Home
 from rota.model.job import JobSpec
@@ -46,7 +47,7 @@ def prepare(words: Sequence[str], options: Options, is_command: bool = False) ->
         ) from None
     draft, overrides = read_command_line(words, is_command, options)
     job, parameters, warnings, settings, chains, remarks = resolve(
-        draft, overrides, os.environ, os.uname().nodename
+        draft, overrides, os.environ, os.uname().nodename, elsewhere=cache(_may_run_elsewhere)
     )
     if any(step.outputs for step in job.steps):
         from rota.client.freshness import mark_up_to_date
@@ -76,6 +77,12 @@ def _providers(warnings: list[str]) -> dict[str, ProviderConfig]:
         where = f"{error.origin}: " if error.origin else ""
         warnings.append(f"{where}{error.cause} Batches are planned without providers' limits.")
         return {}
+
+
+def _may_run_elsewhere() -> bool:
+    """Whether tasks may run on a host that has files of its own."""
+    remote = (provider.ssh or provider.engine == JOINING for provider in _providers([]).values())
+    return "://" in os.environ.get("ROTA_SERVER", "") or any(remote)
 
 
 def _check_sendable(job: JobSpec) -> None:
