@@ -47,7 +47,11 @@ def test_a_drain_lets_short_work_finish_and_migrates_the_rest(two):
     assert two.running("one") == []
     assert two.story("1/work:0") == ["succeeded"]
     assert two.story("1/work:1") == ["preempted", None]
-    assert (two.view(2).migrating, two.view(2).message) == (True, "one is being drained")
+    assert (two.view(2).migrating, two.view(2).message) == (
+        True,
+        two.attempts("1/work:1")[0].message,
+    )
+    assert "one is drained" in two.view(2).message
 
     two.sweep(2)
     assert two.running("one") == []

@@ -221,3 +221,13 @@ def test_tasks_that_fail_everywhere_bench_nothing(pair):
         pair.finish_all(lambda _: Outcome.EXIT)
     pair.sweep(2)
     assert len(pair.running()) == 2
+
+
+def test_a_task_that_is_preempted_again_and_again_waits_ever_longer(sim):
+    sim.submit(step())
+    pauses = []
+    for _ in range(4):
+        sim.finish("1/work:0", Outcome.PREEMPTED)
+        pauses.append(0 if sim.running() else sim.core.next_wake() - sim.now)
+        sim.advance(pauses[-1])
+    assert pauses == [0, 0, 4, 8]

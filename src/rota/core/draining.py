@@ -77,4 +77,4 @@ def _migrate(state: State, allocation: Allocation) -> None:
         allocation.record.migrating = True
         machine.record.drain.migrated += 1
         state.note_machine(machine)
-        allocations.evict(state, allocation, f"{machine.name} is being drained")
+        allocations.evict(state, allocation, f"It was moved, because {machine.name} is drained.")

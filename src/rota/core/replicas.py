@@ -11,7 +11,7 @@ def tend(state: State) -> float:
     """Start and stop copies. Gives when a task will next have run for long enough to get one."""
     stragglers = Stragglers(state)
     for copy in stragglers.in_the_way():
-        allocations.evict(state, copy, "it was a spare copy, and other work needs its room")
+        allocations.evict(state, copy, "It was a spare copy, and other work needed its room.")
     for first, placement in stragglers.copies():
         original = first.record.members[0]
         task = state.task(first.steps[0], original.position)

@@ -16,7 +16,7 @@ MAX_LOSSES = 50
 MAX_RESIZES = 6
 MAX_HOOK_RETRIES = 100
 _SETTLED_S = 60
-_LONGEST_RESTART_DELAY_S = 300
+_LONGEST_BACK_OFF_S = 300
 _NO_RETRIES = Retries()
 _AUTO_FOR = {Outcome.OUT_OF_MEMORY: "mem", Outcome.TIMEOUT: "time"}
 
@@ -56,7 +56,10 @@ def decide(
     if attempt.outcome in (Outcome.LOST, Outcome.PREEMPTED):
         if task.losses >= MAX_LOSSES:
             return GiveUp(f"it has been lost {MAX_LOSSES} times")
-        return Again(Cost.LOSS, profile, "it runs again, at no cost in retries")
+        # A task that keeps starting in gaps which are too short waits for a better one.
+        in_gaps = attempt.outcome is Outcome.PREEMPTED and _ran_s(attempt) < _SETTLED_S
+        pause_s = _back_off_s(task.losses) if in_gaps and task.losses >= 2 else 0
+        return Again(Cost.LOSS, profile, "it runs again, at no cost in retries", pause_s)
     if attempt.outcome is Outcome.CHECKPOINTED and checkpoint:
         if task.checkpoints >= checkpoint.max:
             return GiveUp(f"it has used its {plural(checkpoint.max, 'checkpoint')}")
@@ -70,8 +73,7 @@ def decide(
         note = "its automatic size was too small, so it runs again at no cost in retries"
         return Again(Cost.RESIZE, larger, note)
 
-    ran_s = (attempt.finished or attempt.started) - attempt.started
-    delay = delay_s(retries, len(task.failures), ran_s)
+    delay = delay_s(retries, len(task.failures), _ran_s(attempt))
     note_or_no = _allowed_by_hook(task) if hook_says else _allowed(task, attempt, retries, delay)
     if isinstance(note_or_no, GiveUp):
         return note_or_no
@@ -84,15 +86,21 @@ def decide(
 
 def restart(task: TaskRecord, attempt: AttemptRecord, profile: Profile) -> Again:
     """Under `restart: always`. A service that keeps dying at once comes back ever more slowly."""
-    delay = 0
-    if ended_quickly(attempt):
-        delay = min(2 ** min(task.quick_restarts, 16), _LONGEST_RESTART_DELAY_S)
+    delay = _back_off_s(task.quick_restarts) if ended_quickly(attempt) else 0
     return Again(Cost.RESTART, profile, "it is always restarted", delay)
 
 
 def ended_quickly(attempt: AttemptRecord) -> bool:
     by_itself = attempt.outcome not in (Outcome.LOST, Outcome.PREEMPTED)
-    return by_itself and (attempt.finished or attempt.started) - attempt.started < _SETTLED_S
+    return by_itself and _ran_s(attempt) < _SETTLED_S
+
+
+def _ran_s(attempt: AttemptRecord) -> float:
+    return (attempt.finished or attempt.started) - attempt.started
+
+
+def _back_off_s(times: int) -> int:
+    return min(1 << min(times, 16), _LONGEST_BACK_OFF_S)
 
 
 def delay_s(retries: Retries, earlier_failures: int, ran_s: float) -> float:
