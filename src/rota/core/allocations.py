@@ -1,130 +1,24 @@
-"""An allocation's life: placed, prepared, run member by member, and released."""
+"""An allocation's life once it is placed: prepared, run member by member, and released."""
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from rota.core import attempts
-from rota.core.batches import link_members
-from rota.core.effects import Assign, Prepare, Recall
+from rota.core.effects import Assign, Recall
 from rota.core.events import Ended, Prepared, Recalled, Released, Started, Tasks
-from rota.core.front import Front
-from rota.core.job import BatchLane, Job, Lane
+from rota.core.job import Job
 from rota.core.machine import Allocation, Machine
-from rota.core.policy.lead import shape_key
-from rota.core.policy.placement import Placement
-from rota.core.room import Shortfall
+from rota.core.placing import OverCommitError as OverCommitError
+from rota.core.placing import open_allocation as open_allocation
+from rota.core.placing import place as place
+from rota.core.placing import register as register
 from rota.core.state import State
+from rota.core.verdicts import attempt_of, note_if_cut_off, verdict
 from rota.model.description import Cause
 from rota.model.ranges import RangeSet
-from rota.model.records import AllocationRecord, Amendment, AttemptRecord, Member, Phase
+from rota.model.records import Amendment, AttemptRecord, Member, Phase
 from rota.model.states import Outcome
 
-_CLOCK_SLACK_S = 5
 _WORTH_KEEPING = (Cause.REFUSED, Cause.FAILED_TO_START)
-
-
-class OverCommitError(AssertionError):
-    """A policy proposed something that does not fit."""
-
-
-def place(state: State, placement: Placement) -> None:
-    """The one applier: every proposal is checked here before it takes anything."""
-    lane, machine = placement.lane, placement.machine
-    if not (placement.lead or _fits(placement)):
-        task = lane.step.task_id(lane.queued.first)
-        raise OverCommitError(f"{task} does not fit on {machine.name}")
-    open_allocation(state, placement, _take_tasks(state, lane))
-
-
-def _fits(placement: Placement) -> bool:
-    machine, request = placement.machine, placement.lane.profile.request
-    if isinstance(machine, Front):
-        return machine.direct and machine.jobs < machine.settings.max_jobs
-    others = {gpu.id for gpu in machine.room.gpus if gpu.id not in placement.gpus}
-    return not isinstance(machine.room.fit(request, others | machine.foreign_gpus), Shortfall)
-
-
-def open_allocation(state: State, placement: Placement, members: list[Member]) -> None:
-    lane, machine, lead, step = (
-        placement.lane,
-        placement.machine,
-        placement.lead,
-        placement.lane.step,
-    )
-    number = state.counters.allocation + 1
-    state.counters = state.counters._replace(allocation=number)
-    shape = machine.shape(shape_key(lane), number)
-    record = AllocationRecord(
-        id=number,
-        job=step.job.id,
-        job_version=step.job.record.version,
-        machine=machine.name,
-        request=lane.profile.request,
-        members=members,
-        shape=shape.number,
-        slot=0 if lead else machine.free_slot(),
-        created=state.now,
-        gpus=placement.gpus,
-        lead=lead,
-        unprepared=state.hooks.before_attempt,
-        preempted=placement.preempted,
-    )
-    if members[0].round in (None, members[0].attempt):  # A spare copy replaces nothing.
-        _link_to_previous(record, step.job)
-    if (pilot := machine.record.pilot) and not pilot.used:
-        pilot.used = True
-        state.note_machine(machine)
-        state.came_good(state.fronts[machine.provider])
-    register(state, Allocation(record, step.job, machine, shape))
-    state.ledger.allocations[number] = record
-    state.ledger.effects.append(Prepare(record) if record.unprepared else Assign(record))
-
-
-def _link_to_previous(record: AllocationRecord, job: Job) -> None:
-    for member in record.members:
-        task = job.steps[member.step].tasks.get(member.position)
-        if task and task.allocation is not None:
-            record.previous, record.preferred_ports = task.allocation, task.ports
-            record.reschedules = list(task.reschedules)
-            return
-
-
-def _take_tasks(state: State, lane: Lane) -> list[Member]:
-    members = []
-    for its_lane, positions in lane.next_tasks():
-        step = its_lane.step
-        for position in positions:
-            task = step.tasks.get(position)
-            members.append(
-                Member(
-                    step=step.index,
-                    position=position,
-                    attempt=task.attempts + 1 if task else 1,
-                    profile=its_lane.number,
-                    amendment=task.amendment if task else None,
-                )
-            )
-            if step.spec.replicas > 1:
-                members[-1].round = members[-1].attempt
-        state.gather(step, positions, (Phase.QUEUED, Phase.WAITING), Phase.ASSIGNED)
-    if isinstance(lane, BatchLane):
-        link_members(members, lane.step.job.steps)
-        lane.queued = RangeSet()
-        state.queue.remove(lane)
-        lane.batch.lane = None
-    return members
-
-
-def register(state: State, allocation: Allocation) -> None:
-    if allocation.batch and not any(member.returned for member in allocation.record.members):
-        allocation.batch.out = allocation.record.id
-    state.allocations[allocation.record.id] = allocation
-    allocation.job.allocations.add(allocation.record.id)
-    if allocation.record.members[0].round is not None and len(allocation.record.members) == 1:
-        state.replicated[allocation.record.id] = allocation
-    allocation.machine.add(allocation)
-    state.accounts.add(allocation, allocation.record.created)
 
 
 def prepared(state: State, event: Prepared) -> None:
@@ -212,7 +106,7 @@ def started(state: State, event: Started) -> None:
         step.phase_of(member.position) is Phase.ASSIGNED and not member.outrun
     ):
         state.move(step, RangeSet.of(member.position), Phase.ASSIGNED, Phase.RUNNING)
-    state.ledger.note_attempt(_attempt(allocation.record, member, event.time))
+    state.ledger.note_attempt(attempt_of(allocation.record, member, event.time))
 
 
 def ended(state: State, event: Ended) -> None:
@@ -222,9 +116,9 @@ def ended(state: State, event: Ended) -> None:
     member = allocation.record.members[event.member]
     if member.started is None or member.outcome is not None:
         return
-    attempt = _attempt(allocation.record, member, member.started)
+    attempt = attempt_of(allocation.record, member, member.started)
     attempt.finished = event.time
-    outcome, message = _verdict(allocation.record, member, event)
+    outcome, message = verdict(allocation.record, member, event)
     attempt.outcome = member.outcome = outcome
     attempt.exit_code = event.exit_code
     attempt.signal = event.signal
@@ -236,7 +130,7 @@ def ended(state: State, event: Ended) -> None:
     if allocation.record.ports:
         state.task(step, member.position).ports = allocation.record.ports
     if outcome is Outcome.PREEMPTED and not allocation.record.eviction:
-        _note_if_cut_off(state, allocation, attempt)
+        note_if_cut_off(state, allocation, attempt)
     if member.round is None or _decides_the_race(state, allocation, member, attempt):
         attempts.ended(state, step, attempt, member.cancelled)
 
@@ -266,41 +160,6 @@ def _decides_the_race(
         # It gave way to a copy that had claimed the task, and that copy did not see it through.
         attempt.outcome = member.outcome = Outcome.LOST
     return not rivals
-
-
-def _verdict(record: AllocationRecord, member: Member, event: Ended) -> tuple[Outcome, str | None]:
-    """A runner knows that it stopped a task, and only the core knows what for."""
-    if member.cancelled and event.outcome in (Outcome.LOST, Outcome.PREEMPTED):
-        return Outcome.CANCELLED, event.message
-    stopped = event.outcome in (Outcome.CANCELLED, Outcome.CHECKPOINTED)
-    if record.eviction and stopped and not member.cancelled:
-        return Outcome.PREEMPTED, record.eviction
-    return event.outcome, event.message
-
-
-def _note_if_cut_off(state: State, allocation: Allocation, attempt: AttemptRecord) -> None:
-    """A task with no stated time must not be given pilots that are too short for ever."""
-    step, ends = allocation.job.steps[attempt.step], allocation.machine.record.ends
-    carries_on = step.spec.checkpoint or step.spec.restart == "always"
-    if ends and (attempt.finished or 0) >= ends - _CLOCK_SLACK_S and not carries_on:
-        ran_s = int(ends - attempt.started) + 1
-        if not step.lane_of(attempt.position).profile.request.time_s:
-            one = RangeSet.of(attempt.position)
-            state.reprofile(step, one, lambda profile: replace(profile, outlasted_s=ran_s))
-
-
-def _attempt(record: AllocationRecord, member: Member, start: float) -> AttemptRecord:
-    return AttemptRecord(
-        job=record.job,
-        step=member.step,
-        position=member.position,
-        number=member.attempt,
-        allocation=record.id,
-        machine=record.machine,
-        started=start,
-        gpus=record.gpus,
-        outrun=member.outrun,
-    )
 
 
 def recalled(state: State, event: Recalled) -> None:
@@ -358,9 +217,12 @@ def release(
 ) -> None:
     """`outcome` and `message` are for a member that has not been heard to end."""
     record, job = allocation.record, allocation.job
+    used = record.native_id is not None or record.cause in _WORTH_KEEPING
     for at, member in enumerate(record.members):
-        if member.started is not None and member.outcome is None:
-            ended(state, Ended(record.id, at, time, outcome, message=message))
+        if member.started is not None:
+            used = True
+            if member.outcome is None:
+                ended(state, Ended(record.id, at, time, outcome, message=message))
     _return_unstarted(state, allocation)
     allocation.machine.remove(allocation)
     allocation.machine.idle_since = state.now
@@ -371,8 +233,7 @@ def release(
         state.replicated.pop(record.id, None)
     record.finished = time
     state.ledger.jobs[job] = None
-    in_an_engine = record.native_id or record.cause in _WORTH_KEEPING
-    if in_an_engine or any(member.started is not None for member in record.members):
+    if used:
         state.ledger.allocations[record.id] = record
     else:
         state.ledger.allocations.pop(record.id, None)

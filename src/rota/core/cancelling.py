@@ -21,7 +21,9 @@ def cancel(state: State, job: Job, tasks: Tasks) -> int:
 
 def halt_broken_jobs(state: State) -> None:
     """Past `max_fails`, cancel what has not started, but for what deals with failure."""
-    for job in [job for job in state.ledger.jobs if job.halted and job.unfinished]:
+    for job in list(state.ledger.jobs):
+        if not (job.record.fails and job.halted and job.unfinished):
+            continue
         spared: set[Step] = set()
         for step in job.order:
             if any(link.when is not When.SUCCESS or link.upstream in spared for link in step.links):

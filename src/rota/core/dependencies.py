@@ -25,6 +25,8 @@ def end(
     state: State, step: Step, positions: RangeSet, sources: Iterable[Phase], phase: Phase
 ) -> RangeSet:
     """End those of the tasks that are in one of `sources`, and give them."""
+    if not step.dependants:
+        return state.gather(step, positions, sources, phase)
     ripple = _Ripple(state)
     ended = ripple.end(step, positions, sources, phase)
     ripple.spread()

@@ -55,7 +55,7 @@ def _check_job(state: State, job: Job) -> None:
             _require(held == step.phases.get(phase, RangeSet()), f"{phase} is not {held}", step)
         for position in step.among(step.batched, (Phase.QUEUED,)):
             _check_batched(state, step, position)
-    _require(+job.counts == counts, f"job {job.id} miscounts its tasks")
+    _require(+Counter(job.counts) == counts, f"job {job.id} miscounts its tasks")
     _require(job.unfinished == sum(n for p, n in counts.items() if p not in ENDED), "unfinished")
 
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from rota.core.queue import TaskClass
 
 _STATES = tuple(TaskState)
+_NO_PARAMETERS = Parameters(())
+_NO_COUNTS = dict.fromkeys(Phase, 0)
 
 
 class Lane:
@@ -156,7 +158,7 @@ class Step:
                 at += 1
 
     def batch_of(self, position: int) -> Batch | None:
-        return next(self.batches_of(RangeSet.of(position)), None)
+        return next(self.batches_of(RangeSet.of(position)), None) if self.batch_spans else None
 
     def among(self, positions: RangeSet, phases: Iterable[Phase]) -> RangeSet:
         """Those of the positions that are in one of the phases."""
@@ -178,23 +180,24 @@ class Step:
             self.phases[phase] |= positions
         else:
             self.phases[phase] = positions.copy()
-        self.job.counts[phase] += len(positions)
+        self.job.counts[phase] += positions.size
         if phase in ENDED:
             self.ended |= positions
-            self.job.unfinished -= len(positions)
+            self.job.unfinished -= positions.size
         elif phase is Phase.QUEUED:
-            alone = positions - self.batched if self.batched else positions
+            alone = positions - self.batched if self.batch_spans else positions
             for lane in self.lanes:
-                lane.queued |= alone & lane.positions
+                lane.queued |= alone & lane.positions if len(self.lanes) > 1 else alone
 
     def leave(self, positions: RangeSet, phase: Phase) -> None:
-        self.phases[phase] -= positions
-        if not self.phases[phase]:
+        if positions.size == self.phases[phase].size:
             del self.phases[phase]
-        self.job.counts[phase] -= len(positions)
+        else:
+            self.phases[phase] -= positions
+        self.job.counts[phase] -= positions.size
         if phase in ENDED:
             self.ended -= positions
-            self.job.unfinished += len(positions)
+            self.job.unfinished += positions.size
         elif phase is Phase.QUEUED:
             for lane in self.lanes:
                 lane.queued -= positions
@@ -232,27 +235,37 @@ class Job:
         self.id = record.id
         self.record = record
         self.spec = spec
-        self.parameters = Parameters(spec.tables)
+        self.parameters = Parameters(spec.tables) if spec.tables else _NO_PARAMETERS
         self.steps = [Step(self, spec.steps[step.step], step) for step in steps]
         self.step_named = {step.spec.name: step for step in self.steps}
-        self.order = [self.steps[at] for at in step_order(spec)]
+        self.order = self.steps
         """Each step after those that it waits for."""
-        self.counts: Counter[Phase] = Counter()
-        self.unfinished = sum(step.space.size for step in self.steps)
+        self.counts = Counter(_NO_COUNTS)
+        self.unfinished = sum([step.space.size for step in self.steps])
         self.allocations: set[int] = set()
         self.active = 0
         """Allocations that hold resources for it."""
+        self.batches: list[Batch] = []
+        if len(self.steps) > 1:
+            self._link_steps()
+        if spec.batches:
+            self._index_batches()
+
+    def _link_steps(self) -> None:
+        self.order = [self.steps[at] for at in step_order(self.spec)]
         join = cache(Join)  # In a large graph, most steps have the same space.
         for step in self.steps:
             for dependency in step.spec.after:
                 link = Link(self.step_named[dependency.step], step, dependency, join)
                 step.links.append(link)
                 link.upstream.dependants.append(link)
-        self.batches = [Batch(self, at, batch) for at, batch in enumerate(spec.batches)]
+
+    def _index_batches(self) -> None:
+        self.batches = [Batch(self, at, batch) for at, batch in enumerate(self.spec.batches)]
         for batch in self.batches:
             for step, span in batch.segments:
                 step.batch_spans.append((*span, batch))
-        for step in self.steps if self.batches else ():
+        for step in self.steps:
             step.batch_spans.sort(key=itemgetter(0))
             step.batched = RangeSet((start, stop) for start, stop, _ in step.batch_spans)
 
@@ -290,5 +303,6 @@ class Job:
 def shown_counts(counts: dict[Phase, int]) -> dict[TaskState, int]:
     shown = dict.fromkeys(_STATES, 0)
     for phase, count in counts.items():
-        shown[SHOWN_AS[phase]] += count
+        if count:
+            shown[SHOWN_AS[phase]] += count
     return {state: count for state, count in shown.items() if count}

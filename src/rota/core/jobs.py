@@ -10,7 +10,7 @@ from rota.core.policy.sizing import sized
 from rota.core.profiles import first_profile
 from rota.core.state import State
 from rota.model.ranges import RangeSet
-from rota.model.records import JobRecord, Phase, Profile, StepRecord, Usage
+from rota.model.records import Counters, JobRecord, Phase, Profile, StepRecord, Usage
 from rota.model.states import JobState, When
 from rota.model.units import plural
 
@@ -28,7 +28,7 @@ def build(state: State, event: Submit, now: float) -> Job:
         submitted=now,
         priority=spec.priority,
         max_parallel=spec.max_parallel,
-        awaiting=sorted({int(dependency.job) for dependency in spec.after}),
+        awaiting=sorted({int(on.job) for on in spec.after}) if spec.after else [],
     )
     steps = [
         StepRecord(
@@ -47,25 +47,35 @@ def build(state: State, event: Submit, now: float) -> Job:
 
 def submit(state: State, event: Submit) -> int:
     job = build(state, event, state.now)
-    state.counters = state.counters._replace(job=job.id)
+    state.counters = Counters(job.id, *state.counters[1:])
     state.jobs[job.id] = job
     state.ledger.specs[job] = None
     state.tell(job, "submitted", f"{plural(job.unfinished, 'task')}, by {event.owner}")
+    done = {}
     for step in job.steps:
-        held = job.spec.held or step.record.hook_error is not None
-        step.enter(step.space.everything(), Phase.HELD if held else Phase.WAITING)
+        everything = step.space.everything()
+        step.enter(everything, _first_phase(step))
+        state.queue.update(step)
         state.ledger.steps[step] = None
-        state.ledger.note_ranges(step, step.space.everything())
+        state.ledger.note_ranges(step, everything)
+        if step.spec.up_to_date:
+            done[step.index] = RangeSet(step.spec.up_to_date)
         if step.record.hook_error:
             state.tell(step, "held", step.record.hook_error)
         if step.index in event.past_usage:
             size_step(state, step, event.past_usage[step.index])
-    done = {
-        step.index: RangeSet(step.spec.up_to_date) for step in job.steps if step.spec.up_to_date
-    }
-    dependencies.end_together(state, job, done, (Phase.WAITING, Phase.HELD), Phase.UP_TO_DATE)
-    open_gates(state, job, event.ended_jobs)
+    if done:
+        dependencies.end_together(state, job, done, (Phase.WAITING, Phase.HELD), Phase.UP_TO_DATE)
+    if job.record.awaiting or job.counts[Phase.QUEUED] < job.unfinished or job.batches:
+        open_gates(state, job, event.ended_jobs)
     return job.id
+
+
+def _first_phase(step: Step) -> Phase:
+    if step.job.spec.held or step.record.hook_error is not None:
+        return Phase.HELD
+    undecided = step.links or step.job.record.awaiting or step.spec.up_to_date
+    return Phase.WAITING if undecided else Phase.QUEUED
 
 
 def vetted(state: State, event: StepVetted) -> None:
@@ -145,7 +155,7 @@ def retire_finished(state: State) -> None:
     changed = list(state.ledger.jobs)
     while changed:
         job = changed.pop()
-        if not job.over or state.jobs.get(job.id) is not job:
+        if job.unfinished or job.allocations or state.jobs.get(job.id) is not job:
             continue
         del state.jobs[job.id]
         job.record.finished = state.now

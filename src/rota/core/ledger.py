@@ -40,6 +40,9 @@ class Ledger:
 
     def note_ranges(self, step: Step, positions: RangeSet) -> None:
         self.jobs[step.job] = None
+        if step.space.size <= CHUNK:
+            self.chunks[step, 0] = None
+            return
         for start, stop in positions.spans():
             for chunk in range(start // CHUNK, (stop - 1) // CHUNK + 1):
                 self.chunks[step, chunk] = None

@@ -40,9 +40,9 @@ class Allocation:
         self.job = job
         self.machine = machine
         self.shape = shape
-        self.steps: list[Step] = [
-            job.steps[at] for at in dict.fromkeys(member.step for member in record.members)
-        ]
+        self.steps: list[Step] = [job.steps[record.members[0].step]]
+        if len(record.members) > 1:
+            self.steps = list(dict.fromkeys(job.steps[member.step] for member in record.members))
         self.batch = self.steps[0].batch_of(record.members[0].position)
 
     @property

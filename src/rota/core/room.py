@@ -21,7 +21,7 @@ class Shortfall(NamedTuple):
     available: float
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=16384)
 def demand(request: Request) -> tuple[tuple[str, int], ...]:
     """Everything that a request takes, GPUs apart."""
     sizes = ((CPUS, request.cpus), (MEM, request.mem_mib), (DISK, request.disk_mib))
@@ -68,8 +68,8 @@ class Room:
     def fit(self, request: Request, barred: Collection[str] = ()) -> tuple[str, ...] | Shortfall:
         """The GPUs that the request would get, or what is lacking."""
         for resource, amount in demand(request):
-            if amount > self.free(resource):
-                return Shortfall(resource, amount, max(0, self.free(resource)))
+            if amount > (free := self.free(resource)):
+                return Shortfall(resource, amount, free if free > 0 else 0)
         return self._pick_gpus(request, barred) if request.gpus else ()
 
     def _pick_gpus(self, request: Request, barred: Collection[str]) -> tuple[str, ...] | Shortfall:

@@ -9,25 +9,28 @@ Span = tuple[int, int]
 
 
 class RangeSet:
-    __slots__ = ("_bounds", "_size")
+    __slots__ = ("_bounds", "size")
 
     def __init__(self, spans: Iterable[Span] = ()) -> None:
         """Spans may overlap and come in any order."""
         # Starts and stops alternate, so a number is inside when an odd count of bounds is <= it.
         self._bounds: list[int] = []
-        self._size = 0
+        self.size = 0
+        """As `len` gives it, for code that runs for every task. Only read it."""
         bounds = self._bounds
         for start, stop in sorted(spans) if spans else ():
             if bounds and start <= bounds[-1]:
-                self._size += max(stop - bounds[-1], 0)
+                self.size += max(stop - bounds[-1], 0)
                 bounds[-1] = max(stop, bounds[-1])
             elif start < stop:
-                self._size += stop - start
+                self.size += stop - start
                 bounds += (start, stop)
 
     @classmethod
     def of(cls, number: int) -> "RangeSet":
-        return cls.span(number, number + 1)
+        made = cls.__new__(cls)
+        made._bounds, made.size = [number, number + 1], 1
+        return made
 
     @classmethod
     def each(cls, numbers: Iterable[int]) -> "RangeSet":
@@ -35,14 +38,14 @@ class RangeSet:
 
     @classmethod
     def span(cls, start: int, stop: int) -> "RangeSet":
-        made = cls()
-        if start < stop:
-            made._bounds += (start, stop)
-            made._size = stop - start
+        if start >= stop:
+            return cls()
+        made = cls.__new__(cls)
+        made._bounds, made.size = [start, stop], stop - start
         return made
 
     def __len__(self) -> int:
-        return self._size
+        return self.size
 
     def __contains__(self, number: int) -> bool:
         return bisect_right(self._bounds, number) % 2 == 1
@@ -96,7 +99,7 @@ class RangeSet:
     def copy(self) -> "RangeSet":
         made = RangeSet.__new__(RangeSet)
         made._bounds = self._bounds.copy()
-        made._size = self._size
+        made.size = self.size
         return made
 
     def add(self, start: int, stop: int) -> None:
@@ -117,7 +120,7 @@ class RangeSet:
             new += old[high:low]
             high = bisect_right(old, stop, low)
             was = [start] * (low % 2) + old[low:high] + [stop] * (high % 2)
-            self._size += (stop - start) * inside - sum(was[1::2]) + sum(was[::2])
+            self.size += (stop - start) * inside - sum(was[1::2]) + sum(was[::2])
             new += [start] * (low % 2 != inside) + [stop] * (high % 2 != inside)
         old[first:high] = new
 
@@ -132,16 +135,16 @@ class RangeSet:
         return None
 
     def __ior__(self, other: "RangeSet") -> "RangeSet":
-        if not self._size:
-            self._bounds, self._size = other._bounds.copy(), other._size
-        elif other._size:
+        if not self.size:
+            self._bounds, self.size = other._bounds.copy(), other.size
+        elif other.size:
             self._paint(other._bounds, inside=True)
         return self
 
     def __isub__(self, other: "RangeSet") -> "RangeSet":
         if self._bounds == other._bounds:
-            self._bounds, self._size = [], 0
-        elif self._size and other._size:
+            self._bounds, self.size = [], 0
+        elif self.size and other.size:
             self._paint(other._bounds, inside=False)
         return self
 
@@ -149,8 +152,10 @@ class RangeSet:
         return self.copy().__ior__(other)
 
     def __and__(self, other: "RangeSet") -> "RangeSet":
-        few, many = (self, other) if self._size <= other._size else (other, self)
-        if not few._size or (held := many._holds(few)) is False:
+        if self._bounds == other._bounds:
+            return self.copy()
+        few, many = (self, other) if self.size <= other.size else (other, self)
+        if not few.size or (held := many._holds(few)) is False:
             return RangeSet()
         if held:
             return few.copy()
@@ -160,11 +165,11 @@ class RangeSet:
         for span in few.spans():
             for start, stop in many.within(*span):
                 made._bounds += (start, stop)
-                made._size += stop - start
+                made.size += stop - start
         return made
 
     def __sub__(self, other: "RangeSet") -> "RangeSet":
-        if not self._size or (held := other._holds(self)):
+        if not self.size or (held := other._holds(self)):
             return RangeSet()
         if held is False:
             return self.copy()

@@ -15,4 +15,6 @@ MAY_BE_THE_MACHINE = frozenset(
 
 
 def unwanted_machines(job: JobRecord) -> frozenset[str]:
+    if not job.streaks:
+        return frozenset()
     return frozenset(name for name, streak in job.streaks.items() if streak >= UNWANTED_AFTER)

@@ -50,6 +50,7 @@ def reach(step: Step) -> Reach:
 
 
 Refusal = Mismatch | Shortfall
+_UNBOUNDED = (Reach.PROVIDERS, (), 0)
 
 
 @dataclass(slots=True)
@@ -97,7 +98,7 @@ class Matcher:
         """Equal for tasks that match alike: the request, and the attributes that get read."""
         request, bounds = profile.request, (reach(step), profile.refused, profile.outlasted_s)
         if not self._needs_ads(request):
-            return request if bounds == (Reach.PROVIDERS, (), 0) else (request, bounds)
+            return request if bounds == _UNBOUNDED else (request, bounds)
         own = (parse(source).references for source in (request.requires, request.rank) if source)
         read = self._read_by_machines.union(*own)
         attributes = job_attributes(step, profile).items()

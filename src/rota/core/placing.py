@@ -1,0 +1,118 @@
+"""How an allocation begins: a policy's proposal is checked, and takes its tasks and its room."""
+
+from rota.core.batches import link_members
+from rota.core.effects import Assign, Prepare
+from rota.core.front import Front
+from rota.core.job import BatchLane, Job, Lane
+from rota.core.machine import Allocation
+from rota.core.policy.lead import shape_key
+from rota.core.policy.placement import Placement
+from rota.core.room import Shortfall
+from rota.core.state import State
+from rota.model.ranges import RangeSet
+from rota.model.records import AllocationRecord, Counters, Member, Phase
+
+
+class OverCommitError(AssertionError):
+    """A policy proposed something that does not fit."""
+
+
+def place(state: State, placement: Placement) -> None:
+    """The one applier: every proposal is checked here before it takes anything."""
+    lane, machine = placement.lane, placement.machine
+    if not (placement.lead or _fits(placement)):
+        task = lane.step.task_id(lane.queued.first)
+        raise OverCommitError(f"{task} does not fit on {machine.name}")
+    open_allocation(state, placement, _take_tasks(state, lane))
+
+
+def _fits(placement: Placement) -> bool:
+    machine, request = placement.machine, placement.lane.profile.request
+    if isinstance(machine, Front):
+        return machine.direct and machine.jobs < machine.settings.max_jobs
+    if not request.gpus:
+        return not isinstance(machine.room.fit(request), Shortfall)
+    others = {gpu.id for gpu in machine.room.gpus if gpu.id not in placement.gpus}
+    return not isinstance(machine.room.fit(request, others | machine.foreign_gpus), Shortfall)
+
+
+def open_allocation(state: State, placement: Placement, members: list[Member]) -> None:
+    lane, machine, lead, step = (
+        placement.lane,
+        placement.machine,
+        placement.lead,
+        placement.lane.step,
+    )
+    job, last, *others = state.counters
+    state.counters = Counters(job, number := last + 1, *others)
+    shape = machine.shape(shape_key(lane), number)
+    record = AllocationRecord(
+        id=number,
+        job=step.job.id,
+        job_version=step.job.record.version,
+        machine=machine.name,
+        request=lane.profile.request,
+        members=members,
+        shape=shape.number,
+        slot=0 if lead else machine.free_slot(),
+        created=state.now,
+        gpus=placement.gpus,
+        lead=lead,
+        unprepared=state.hooks.before_attempt,
+        preempted=placement.preempted,
+    )
+    if members[0].round in (None, members[0].attempt):  # A spare copy replaces nothing.
+        _link_to_previous(record, step.job)
+    if (pilot := machine.record.pilot) and not pilot.used:
+        pilot.used = True
+        state.note_machine(machine)
+        state.came_good(state.fronts[machine.provider])
+    register(state, Allocation(record, step.job, machine, shape))
+    state.ledger.allocations[number] = record
+    state.ledger.effects.append(Prepare(record) if record.unprepared else Assign(record))
+
+
+def _link_to_previous(record: AllocationRecord, job: Job) -> None:
+    for member in record.members:
+        task = job.steps[member.step].tasks.get(member.position)
+        if task and task.allocation is not None:
+            record.previous, record.preferred_ports = task.allocation, task.ports
+            record.reschedules = list(task.reschedules)
+            return
+
+
+def _take_tasks(state: State, lane: Lane) -> list[Member]:
+    members = []
+    for its_lane, positions in lane.next_tasks():
+        step = its_lane.step
+        for position in positions:
+            task = step.tasks.get(position)
+            members.append(
+                Member(
+                    step=step.index,
+                    position=position,
+                    attempt=task.attempts + 1 if task else 1,
+                    profile=its_lane.number,
+                    amendment=task.amendment if task else None,
+                )
+            )
+            if step.spec.replicas > 1:
+                members[-1].round = members[-1].attempt
+        state.gather(step, positions, (Phase.QUEUED, Phase.WAITING), Phase.ASSIGNED)
+    if isinstance(lane, BatchLane):
+        link_members(members, lane.step.job.steps)
+        lane.queued = RangeSet()
+        state.queue.remove(lane)
+        lane.batch.lane = None
+    return members
+
+
+def register(state: State, allocation: Allocation) -> None:
+    if allocation.batch and not any(member.returned for member in allocation.record.members):
+        allocation.batch.out = allocation.record.id
+    state.allocations[allocation.record.id] = allocation
+    allocation.job.allocations.add(allocation.record.id)
+    if allocation.record.members[0].round is not None and len(allocation.record.members) == 1:
+        state.replicated[allocation.record.id] = allocation
+    allocation.machine.add(allocation)
+    state.accounts.add(allocation, allocation.record.created)
