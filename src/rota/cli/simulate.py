@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -82,7 +82,8 @@ def simulate(
     from rota.client.scenarios import Choice, scenario
     from rota.sim import simulation, statistics
 
-    with simulation.rare_collections():
+    # What a custom policy prints must not get into the data.
+    with simulation.rare_collections(), redirect_stdout(sys.stderr):
         workload, config = scenario(Choice(**chosen))
         variants = _variants(config, _words(policies), _words(brokers))
         if exact_estimates:
@@ -104,7 +105,7 @@ def simulate(
             reports.append(report)
             if csv_file or html_file:
                 runs.append((report, schedule))
-        _write(runs, csv_file, html_file)
+    _write(runs, csv_file, html_file)
     if as_json:
         print_json(reports if reports[1:] else reports[0])
     else:
@@ -128,7 +129,8 @@ def _variants(
             mend = suggest(broker, BROKERS, f"The brokers are {', '.join(BROKERS)}.")
             raise InputError(f'"{broker}" is not a broker.', mend, Origin("--broker"))
     brokered = brokers or any(provider.queues for provider in config.providers.values())
-    configs = {policy: with_policy(config, policy) for policy in policies or [None]}  # type: ignore[list-item]
+    named: Sequence[str | None] = policies or (None,)
+    configs = {policy: with_policy(config, policy) for policy in named}
     return [
         (policy or one.sharing.policy, broker if brokered else None, replace(one, broker=broker))
         for (policy, one), broker in product(configs.items(), brokers or [config.broker])

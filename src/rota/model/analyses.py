@@ -31,5 +31,4 @@ class Inquiry(NamedTuple):
     database: str
     on_network: bool
     config: Config
-    now: float
     question: AskReport | AskReplay | AskForecasts

@@ -137,10 +137,8 @@ class Analyses:
         self._rest_until = now + _REST_PER_WORK * (now - began)
 
     async def _ask(self, question: AskReport | AskReplay | AskForecasts, within_s: float) -> bytes:
-        service, pipe = self.service, asyncio.subprocess.PIPE
-        inquiry = Inquiry(
-            self._database, self._on_network, service.config, service.clock(), question
-        )
+        pipe = asyncio.subprocess.PIPE
+        inquiry = Inquiry(self._database, self._on_network, self.service.config, question)
         try:
             child = await asyncio.create_subprocess_exec(
                 sys.executable, "-P", "-m", "rota.sim.child", stdin=pipe, stdout=pipe, stderr=pipe

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, redirect_stdout, suppress
 
 import msgspec
 
@@ -26,7 +26,7 @@ def answer(inquiry: Inquiry, store: Store) -> object:
     if isinstance(question, AskForecasts):
         from rota.sim.forecast import forecasts
 
-        return forecasts(store, inquiry.config, inquiry.now, question)
+        return forecasts(store, inquiry.config, time.time(), question)
     if isinstance(question, AskReplay):
         from rota.sim.replay import replay
 
@@ -69,11 +69,11 @@ def _copy_between_commits(database: str, copy: str) -> None:
 
 
 def main() -> int:
-    os.nice(10)
     inquiry: Inquiry = pickle.load(sys.stdin.buffer)
     try:
         with rare_collections(), snapshot(inquiry.database, inquiry.on_network) as store:
-            result, status = answer(inquiry, store), 0
+            with redirect_stdout(sys.stderr):  # A custom policy may print.
+                result, status = answer(inquiry, store), 0
     except RotaError as error:
         result = ErrorView(cause=error.cause, mend=error.mend)
         status = (InputError if isinstance(error, InputError) else UnavailableError).exit_status

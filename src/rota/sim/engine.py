@@ -10,16 +10,14 @@ from rota.model.job import Request
 from rota.model.records import AllocationRecord, Detected
 from rota.sim.nodes import Node
 from rota.sim.runner import Runner
-from rota.sim.site import Site, SiteJob
+from rota.sim.site import OWNER, Site, SiteJob
 from rota.sim.world import RunTimes, Server
 
-_OWNER = "rota"
-_NO_QUEUE = "No queue or node there takes such a job."
 _ENDINGS = {
     Cause.NODE_FAILED: "Its node failed.",
     Cause.PREEMPTED: "The site preempted it.",
     Cause.TIMEOUT: "Its time was up.",
-    Cause.REFUSED: _NO_QUEUE,
+    Cause.REFUSED: "No queue or node there takes such a job.",
 }
 
 Carried = int | str
@@ -36,8 +34,8 @@ class Engine:
         delay_s: float = 0,
     ) -> None:
         """`delay_s` stands for a queue of which only the usual wait is known."""
-        self._site = Site(server.world, name, config)
-        self.nodes = list(self._site.nodes.values())
+        self.site = Site(server.world, name, config)
+        self.nodes = list(self.site.nodes.values())
         self._server = server
         self._world = server.world
         self._name = name
@@ -50,7 +48,7 @@ class Engine:
 
     def keep_described(self) -> None:
         self._poll()
-        self._site.on_change = self._poll_soon
+        self.site.on_change = self._poll_soon
 
     def perform(self, order: Order) -> None:
         match order:
@@ -80,10 +78,10 @@ class Engine:
             cpus=asked.cpus, mem_mib=asked.mem_mib, gpus=asked.gpus, time_s=asked.time_s
         )
         drop = partial(self._drop, record.id)
-        queue = self._site.queue_for(
+        queue = self.site.queue_for(
             request, (self._config.options | step.spec.options).get("partition")
         )
-        self._enqueue(record.id, SiteJob(_OWNER, request, queue or "", begin, drop), waited_s)
+        self._enqueue(record.id, SiteJob(OWNER, request, queue or "", begin, drop), waited_s)
 
     def request_pilot(self, name: str, waited_s: float = 0) -> None:
         pilot = self._config.pilot
@@ -107,8 +105,8 @@ class Engine:
         request = Request(
             cpus=pilot.cpus, mem_mib=pilot.mem_mib, gpus=pilot.gpus, time_s=pilot.time_s
         )
-        queue = self._site.queue_for(request, self._config.options.get("partition"))
-        job = SiteJob(_OWNER, request, queue or "", begin, partial(self._drop, name))
+        queue = self.site.queue_for(request, self._config.options.get("partition"))
+        job = SiteJob(OWNER, request, queue or "", begin, partial(self._drop, name))
         self._enqueue(name, job, waited_s)
 
     def direct_runner(self, allocation: int, node: Node) -> Runner:
@@ -128,7 +126,7 @@ class Engine:
             self._drop(carried, Cause.REFUSED)
             return
         self._server.mention(events.Enqueued(carried, str(carried)))
-        self._world.at(self._world.now + self._delay_s - waited_s, partial(self._site.submit, job))
+        self._world.at(self._world.now + self._delay_s - waited_s, partial(self.site.submit, job))
 
     def _drop(self, carried: Carried, cause: Cause) -> None:
         if not self._forget(carried):
@@ -144,7 +142,7 @@ class Engine:
         if runner:
             runner.die()
         if job:
-            self._site.end(job)
+            self.site.end(job)
         return bool(runner or job)
 
     def _poll_soon(self) -> None:
@@ -155,4 +153,4 @@ class Engine:
 
     def _poll(self) -> None:
         self._polling = False
-        self._server.tell(events.Described(self._name, self._site.describe()))
+        self._server.tell(events.Described(self._name, self.site.describe()))

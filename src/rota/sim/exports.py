@@ -55,7 +55,7 @@ def swf_lines(schedule: Schedule) -> Iterator[str]:
         "UnixStartTime": int(schedule.start),
         "MaxNodes": len(schedule.machines),
         "MaxProcs": max(widest, sum(machine.cpus for machine in schedule.machines)),
-        "Note": "each record is one attempt at a task; run times are rounded up to seconds",
+        "Note": "each record is one attempt at a task; run times are rounded, to at least 1",
     }
     yield from (f"; {key}: {value}\n" for key, value in header.items())
     users: dict[str, int] = {}
@@ -67,7 +67,7 @@ def swf_lines(schedule: Schedule) -> Iterator[str]:
             number,
             int(one.ready - schedule.start),
             round(one.started - one.ready),
-            max(ceil(one.finished - one.started), 1),
+            max(round(one.finished - one.started), 1),
             asked.cpus,
             _UNKNOWN if one.cpu_s is None else round(one.cpu_s / asked.cpus),
             _kib_each(one.max_mem_mib, asked.cpus),

@@ -27,7 +27,7 @@ _ROUGH = 1.5
 
 def forecasts(store: Store, config: Config, now: float, ask: AskForecasts) -> list[Forecast]:
     """A job that has ended in the meantime gets none."""
-    deadline = time.process_time() + ask.budget_s
+    deadline = time.monotonic() + ask.budget_s
     snapshot, learner = store.snapshot(), Learner(store)
     frozen = pickle.dumps(snapshot)
     futures: list[Future] = []
@@ -36,7 +36,7 @@ def forecasts(store: Store, config: Config, now: float, ask: AskForecasts) -> li
         future.run(deadline)
         if not futures or not future.out_of_time:
             futures.append(future)
-        if time.process_time() > deadline:
+        if time.monotonic() > deadline:
             break
     jobs = (restore_job(stored) for stored in snapshot.jobs if stored.record.id in ask.jobs)
     return [_forecast(job, now, futures, learner) for job in jobs]

@@ -63,13 +63,13 @@ class Future:
             server.tell(events.MachineDown(name, problem))
         self._answer_for_hooks()
 
-    def run(self, until_cpu_s: float) -> None:
-        """Until the jobs have finished, nothing more can happen, or the process's time is up."""
+    def run(self, deadline: float) -> None:
+        """Until the jobs have finished, nothing more can happen, or real time is up."""
         world, unfinished = self.world, list(self.jobs.values())
         while unfinished and world.advance() and world.now < self._last_end + PATIENCE_S:
             while unfinished and unfinished[-1].record.finished is not None:
                 unfinished.pop()
-            if unfinished and time.process_time() > until_cpu_s:
+            if unfinished and time.monotonic() > deadline:
                 self.out_of_time = True
                 return
 

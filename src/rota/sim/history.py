@@ -18,7 +18,7 @@ from rota.model.statistics import Export, Report, Reported
 from rota.model.units import plural
 from rota.sim import exports, page
 from rota.sim.statistics import summarise
-from rota.sim.timeline import Placing, Ran, Timeline
+from rota.sim.timeline import Ran, Timeline
 from rota.sim.usage import step_uses
 from rota.store.store import Store
 
@@ -95,14 +95,15 @@ def pasts(store: Store, records: list[JobRecord]) -> Iterator[Past]:
 
 def _with_placings(store: Store, job: Job, attempts: list[AttemptRecord]) -> Iterator[Ran]:
     placings = {
-        (allocation.id, member.step, member.position): Placing(
-            allocation.created, job.steps[member.step].lanes[member.profile].profile.request
+        (allocation.id, member.step, member.position): (
+            allocation.created,
+            job.steps[member.step].lanes[member.profile].profile.request,
         )
         for allocation in store.allocations(job.id)
         for member in allocation.members
     }
     for attempt in attempts:
-        yield attempt, placings[attempt.allocation, attempt.step, attempt.position]
+        yield attempt, *placings[attempt.allocation, attempt.step, attempt.position]
 
 
 def _logs(

@@ -21,8 +21,10 @@ class Machines:
             node.fail_at_times(partial(self._break, node), partial(self._come_up, node))
 
     def perform(self, order: Order) -> None:
-        if isinstance(order, Assign | Recall):
-            self.runners[order.allocation.machine].perform(order)
+        if isinstance(order, Assign):
+            self.runners[order.allocation.machine].assign(order.allocation)
+        elif isinstance(order, Recall):
+            self.runners[order.allocation.machine].recall(order.allocation)
 
     def _come_up(self, node: Node) -> None:
         self._server.tell(MachineUp(node.name, node.detected))

@@ -5,7 +5,7 @@ from functools import partial
 
 from rota.core.effects import Assign, Order, Recall
 from rota.core.events import Ended, Recalled, Released, Started
-from rota.model.records import AllocationRecord
+from rota.model.records import AllocationRecord, Member
 from rota.model.states import Outcome
 from rota.runner.protocol import LEAD_PATIENCE_S
 from rota.sim.nodes import Node
@@ -21,6 +21,10 @@ class _Held:
         """The one that was started last."""
         self.since: float | None = None
         """Since when that one runs, if it does."""
+
+
+def _succeeded(members: list[Member], places: list[int]) -> bool:
+    return all(members[at].outcome is Outcome.SUCCEEDED for at in places)
 
 
 class Runner:
@@ -43,7 +47,7 @@ class Runner:
     def assign(self, record: AllocationRecord) -> None:
         if not record.lead:
             self._hold(record)
-        elif any(held.record.shape == record.shape for held in self._held.values()):
+        elif record.shape in [held.record.shape for held in self._held.values()]:
             self._leads.setdefault(record.shape, {})[record.id] = record
             self._world.at(self._world.now + LEAD_PATIENCE_S, partial(self._drop_lead, record))
         else:
@@ -101,7 +105,7 @@ class Runner:
         members = record.members
         for at in range(held.member + 1, 0 if record.recalled else len(members)):
             after = members[at].after
-            if not after or all(members[one].outcome is Outcome.SUCCEEDED for one in after):
+            if not after or _succeeded(members, after):
                 held.member = at
                 self._server.mention(Started(record.id, at, now))
                 self._run(held, now)

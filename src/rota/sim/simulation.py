@@ -1,6 +1,7 @@
 """One workload, run on one platform from its first submission to its last end."""
 
 import gc
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import ceil
@@ -8,19 +9,19 @@ from math import ceil
 from msgspec.structs import replace
 
 from rota.core import events
-from rota.core.effects import Assign
 from rota.core.job import Job
+from rota.core.ledger import Ledger
 from rota.model.config import JOINING, Config, ProviderConfig
 from rota.model.job import JobSpec
 from rota.model.platform import Platform
-from rota.model.records import AllocationRecord, AttemptRecord, Phase
+from rota.model.records import Phase
 from rota.model.schedule import Schedule
 from rota.model.states import JobState
 from rota.model.workload import Arrival, Workload, lone_task
 from rota.sim.engine import Engine
 from rota.sim.machines import Machines
 from rota.sim.nodes import Node, nodes_of
-from rota.sim.timeline import Placing, Timeline
+from rota.sim.timeline import Ran, Timeline
 from rota.sim.world import Server, World
 
 PATIENCE_S = 8 * 86400
@@ -82,14 +83,13 @@ class _Simulation:
         self._submitted = 0
         self._ended: dict[int, float] = {}
         self._graphs: dict[int, Job] = {}
-        self._allocations: dict[int, AllocationRecord] = {}
-        self._attempts: dict[tuple[int, int, int], AttemptRecord] = {}
+        self._ran: dict[int, list[Ran]] = defaultdict(list)
+        self._attempts = 0
         self._world = world = World(self._arrivals[0].time, seed)
         providers = {name: as_the_core_sees(one) for name, one in config.providers.items()}
         self._server = server = Server(world, replace(config, providers=providers))
-        server.on_assign = self._note_allocation
-        server.on_attempts = self._note_attempts
-        server.on_job_end = self._note_end
+        self._state = server.core.state
+        server.on_changes = self._note
         self._nodes: list[Node] = []
         for name, one in config.providers.items():
             provider = server.providers[name] = (
@@ -105,7 +105,7 @@ class _Simulation:
         self._patience_s = PATIENCE_S + max((one.repair_s for one in failures if one), default=0)
 
     def run(self, on_progress: Callable[[int], None] | None) -> Schedule:
-        world, state = self._world, self._server.core.state
+        world, state = self._world, self._state
         world.at(world.now, self._arrive)
         instants, total = 0, len(self._arrivals)
         moved: float | None = None
@@ -118,7 +118,7 @@ class _Simulation:
                 break
             instants += 1
             if on_progress and not instants % _INSTANTS_PER_NEWS:
-                on_progress(len(self._attempts))
+                on_progress(self._attempts)
         return self._schedule()
 
     def _arrive(self) -> None:
@@ -130,39 +130,39 @@ class _Simulation:
                 return
             self._submitted += 1
             spec = arrival.spec
-            ended = {int(on.job): JobState.SUCCEEDED for on in spec.after}
+            ended = {int(on.job): JobState.SUCCEEDED for on in spec.after} if spec.after else {}
             job = server.tell(
                 events.Submit(spec=spec, owner=arrival.owner, token="", ended_jobs=ended)
             )
             if len(spec.steps) > 1:
-                self._graphs[job] = server.core.state.jobs[job]
+                self._graphs[job] = self._state.jobs[job]
             elif spec.steps[0].request.cpus > self._widest:
                 # It would stand in the queue for ever, and slow every pass.
-                server.tell(events.Cancel(job, server.core.state.jobs[job].everything()))
+                server.tell(events.Cancel(job, self._state.jobs[job].everything()))
 
     def _run_s(self, job: int, step: int, position: int) -> float:
         run_s = self._arrivals[job - 1].run_s[step]
         return run_s[position] if isinstance(run_s, list) else run_s
 
-    def _note_allocation(self, order: Assign) -> None:
-        self._allocations[order.allocation.id] = order.allocation
-
-    def _note_attempts(self, attempts: list[AttemptRecord]) -> None:
-        for attempt in attempts:
+    def _note(self, changes: Ledger) -> None:
+        """Keep what a store would of each attempt, and let the rest go."""
+        for attempt in changes.attempts.values():
             if attempt.outcome:
-                self._attempts[attempt.allocation, attempt.step, attempt.position] = attempt
-
-    def _note_end(self, job: int) -> None:
-        self._ended[job] = self._world.now
+                allocation = changes.allocations.get(attempt.allocation)
+                allocation = allocation or self._state.allocations[attempt.allocation].record
+                request = allocation.request
+                if len(allocation.members) > 1:
+                    request = self._arrivals[attempt.job - 1].spec.steps[attempt.step].request
+                self._ran[attempt.job].append((attempt, allocation.created, request))
+                self._attempts += 1
+        for job in changes.jobs:
+            if job.record.finished is not None:
+                self._ended[job.id] = job.record.finished
+                if len(job.steps) == 1:
+                    # With its cycles cut it is freed at once, which saves a sixth of a run.
+                    job.steps.pop().lanes.clear()
 
     def _schedule(self) -> Schedule:
-        ran: dict[int, list[tuple[AttemptRecord, Placing]]] = {}
-        for attempt in self._attempts.values():
-            allocation = self._allocations[attempt.allocation]
-            request = allocation.request
-            if len(allocation.members) > 1:
-                request = self._arrivals[attempt.job - 1].spec.steps[attempt.step].request
-            ran.setdefault(attempt.job, []).append((attempt, Placing(allocation.created, request)))
         timeline = Timeline()
         for job, arrival in enumerate(self._arrivals, 1):
             opened = arrival.time
@@ -175,9 +175,12 @@ class _Simulation:
                 arrival.spec,
                 arrival.time,
                 opened,
-                ran.get(job, ()),
+                self._ran.pop(job, ()),
                 unneeded,
             )
+        for provider in self._server.providers.values():
+            if isinstance(provider, Engine):
+                provider.site.close()
         schedule = timeline.schedule([node.close() for node in self._nodes])
         policies = (server.core.state.scheduler.policy for server in self._world.servers)
         schedule.problems = [policy.problem for policy in policies if policy.problem]

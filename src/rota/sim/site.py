@@ -22,6 +22,9 @@ from rota.sim.nodes import Node, nodes_of
 from rota.sim.synthetic import others_work
 from rota.sim.world import Server, World
 
+OWNER = "rota"
+"""Whom the site takes rota's jobs to be from."""
+
 
 class SiteJob:
     """It holds its part of a node until it is ended, by whoever submitted it or by the site."""
@@ -154,6 +157,12 @@ class Site:
         ]
         return Description(units=units, queues=queues, nodes=[shape], attributes=node.attributes)
 
+    def close(self) -> None:
+        """The other users' jobs that still run have drawn power too."""
+        for job in list(self._jobs.values()):
+            if job.allocation and job.owner != OWNER:
+                job.drop(Cause.REMOVED)
+
     def _drop(self, job: SiteJob, cause: Cause) -> None:
         job.drop(cause)
         self.end(job)
@@ -177,19 +186,20 @@ class Site:
         request, world = arrival.spec.steps[0].request, self._world
 
         def begin(node: Node) -> None:
-            node.log.busy.append((world.now, world.now + run_s, request.cpus))
-            spells.append((node.log.busy, len(node.log.busy) - 1))
-            world.at(world.now + run_s, partial(self.end, job))
+            since = world.now
 
-        def drop(_: Cause) -> None:
-            for log, at in spells:
-                log[at] = (log[at][0], world.now, request.cpus)
+            def stop(_: Cause | None = None) -> None:
+                if not job.over:
+                    node.log.busy.append((since, world.now, request.cpus))
+                    self.end(job)
+
+            job.drop = stop
+            world.at(since + run_s, stop)
 
         def arrive() -> None:
             if job.queue:
                 self.submit(job)
             self._await_other(arrivals)
 
-        spells: list[tuple[list[tuple[float, float, int]], int]] = []
-        job = SiteJob(arrival.owner, request, self.queue_for(request) or "", begin, drop)
+        job = SiteJob(arrival.owner, request, self.queue_for(request) or "", begin, lambda _: None)
         world.at(arrival.time, arrive)

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from math import ceil, fsum, sqrt
-from operator import attrgetter, mul, sub
+from math import ceil, dist, fsum, sqrt
+from operator import attrgetter, sub
 from typing import NamedTuple
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from rota.model.schedule import Attempt, Schedule
 from rota.model.states import Outcome
@@ -47,10 +47,11 @@ def summarise(schedule: Schedule, deadline_s: float | None = None) -> Report:
     for name in dict.fromkeys(machine.provider for machine in machines.values()):
         its = [machine for machine in machines.values() if machine.provider == name]
         size, there = sum(machine.cpus for machine in its), by_provider[name]
-        providers[name] = _figures(there, setting, size, _energy_wh(its))
-        providers[name].mean_queue_length = _share(
-            fsum(one.started - max(one.placed, one.ready) for one in there), setting.length_s
-        )
+        if len(its) == len(machines):
+            providers[name] = replace(overall, failed_requests=0)
+        else:
+            providers[name] = _figures(there, setting, size, _energy_wh(its))
+        providers[name].mean_queue_length = _share(fsum(_local_waits_s(there)), setting.length_s)
 
     path = [
         PathTask(id=one.task, wait_s=waited_s(one), run_s=one.finished - one.started)
@@ -107,7 +108,7 @@ def _times(finals: Sequence[Attempt], setting: _Setting) -> dict[str, Spread]:
     completion = [one.finished - start for one in finals]
     execution = [one.finished - one.started for one in finals]
     wait = [waited_s(one) if one.earlier else one.started - one.ready for one in finals]
-    local = [one.started - (one.placed if one.placed > one.ready else one.ready) for one in finals]
+    local = _local_waits_s(finals)
     flow = list(map(sub, completion, ready))
     slowdown = [
         f / run if run > SHORT_S else f / SHORT_S for f, run in zip(flow, execution, strict=True)
@@ -132,6 +133,10 @@ def _times(finals: Sequence[Attempt], setting: _Setting) -> dict[str, Spread]:
     }
 
 
+def _local_waits_s(attempts: Iterable[Attempt]) -> list[float]:
+    return [one.started - (one.placed if one.placed > one.ready else one.ready) for one in attempts]
+
+
 def waited_s(attempt: Attempt) -> float:
     """All the time that a task spent ready and not running, up to this attempt."""
     total = attempt.started - attempt.ready
@@ -153,8 +158,7 @@ def spread(values: Iterable[float]) -> Spread:
     count, total = len(ordered), fsum(ordered)
     ordered = ordered or [0.0]
     mean = _share(total, count)
-    deviations = [value - mean for value in ordered]
-    variance = _share(sum(map(mul, deviations, deviations)), count)
+    variance = _share(dist(ordered, [mean] * len(ordered)) ** 2, count)
     return Spread(
         count=count,
         sum=total,

@@ -1,11 +1,12 @@
 """From the attempts that the core records to a schedule: when each could have started, too."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
-from rota.model.job import JobSpec, Request, StepSpec
+from rota.model.ids import provider_of
+from rota.model.job import JobSpec, Request
 from rota.model.ranges import RangeSet
 from rota.model.records import AttemptRecord
 from rota.model.schedule import Attempt, MachineLog, Schedule
@@ -15,13 +16,6 @@ from rota.model.validate import step_order
 
 _CUT_SHORT = (Outcome.LOST, Outcome.PREEMPTED, Outcome.CHECKPOINTED, Outcome.CANCELLED)
 _ONE_TASK = Space(())
-
-
-class Placing(NamedTuple):
-    """When a task was put in an allocation, and what it asked for then."""
-
-    time: float
-    request: Request
 
 
 class _Chain(NamedTuple):
@@ -44,7 +38,8 @@ class _Reach(NamedTuple):
 
 
 _NO_CHAIN = _Chain(0, None, None)
-Ran = tuple[AttemptRecord, Placing]
+Ran = tuple[AttemptRecord, float, Request]
+"""An attempt, when it was put in its allocation, and what the task asked for then."""
 
 
 class Timeline:
@@ -52,7 +47,7 @@ class Timeline:
 
     def __init__(self) -> None:
         self._attempts: list[Attempt] = []
-        self._submitted: Counter[str] = Counter()
+        self._submitted: dict[str, int] = defaultdict(int)
         self._start = float("inf")
         self._longest = _NO_CHAIN
 
@@ -68,28 +63,39 @@ class Timeline:
     ) -> None:
         """`opened` is when the jobs that it waited for had ended. Attempts come oldest first."""
         self._start = min(self._start, submitted)
-        parameters = Parameters(spec.tables) if spec.tables else None
-        spaces = [parameters.of(step) if parameters else _ONE_TASK for step in spec.steps]
-        self._submitted[owner] += sum(map(_wanted, spec.steps, spaces)) - unneeded
-        tasks: list[dict[int, Attempt]] = [{} for _ in spec.steps]
-        for record, (placed, request) in ran:
-            if record.finished is None or record.outcome is None:
+        steps = spec.steps
+        spaces = (
+            list(map(Parameters(spec.tables).of, steps))
+            if spec.tables
+            else [_ONE_TASK] * len(steps)
+        )
+        tasks: list[dict[int, Attempt]] = []
+        for step, space in zip(steps, spaces, strict=True):
+            tasks.append({})
+            unneeded += len(RangeSet(step.up_to_date)) if step.up_to_date else 0
+            self._submitted[owner] += space.size
+        self._submitted[owner] -= unneeded
+        for record, placed, request in ran:
+            started, finished = record.started, record.finished
+            if finished is None or record.outcome is None:
                 continue
             earlier = tasks[record.step].get(record.position)
+            ready = earlier.finished if earlier else opened
+            # Runners' clocks may differ from the server's, and nothing takes less than no time.
             attempt = Attempt(
                 number,
-                spec.steps[record.step].name,
+                steps[record.step].name,
                 spaces[record.step].index(record.position),
                 record.number,
                 owner,
-                record.machine.partition("/")[0],
+                provider_of(record.machine),
                 record.machine,
                 request,
                 submitted,
-                min(earlier.finished if earlier else opened, record.started),
-                min(placed, record.started),
-                record.started,
-                max(record.finished, record.started),
+                ready if ready < started else started,
+                placed if placed < started else started,
+                started,
+                finished if finished > started else started,
                 record.outcome,
                 record.cpu_s,
                 record.max_mem_mib,
@@ -172,7 +178,3 @@ class _Gate:
 
     def before(self, position: int) -> _Reach | None:
         return self._by_values.get(self._values(self._down, position))
-
-
-def _wanted(step: StepSpec, space: Space) -> int:
-    return space.size - len(RangeSet(step.up_to_date)) if step.up_to_date else space.size

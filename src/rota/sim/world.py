@@ -7,16 +7,18 @@ from math import inf
 from typing import Protocol
 
 from rota.core.core import Core
-from rota.core.effects import Assign, JobEnded, Order, Recall, StartPilot, StopPilot
+from rota.core.effects import Assign, Order, Recall, StartPilot, StopPilot
 from rota.core.events import Event
 from rota.core.ledger import Ledger
 from rota.model.config import Config
 from rota.model.hooks import HookPoints
-from rota.model.records import AttemptRecord, Counters, Snapshot
+from rota.model.ids import provider_of
+from rota.model.records import Counters, Snapshot
 from rota.service.policies import load_policy
 
 RunTimes = Callable[[int, int, int], float]
 """From a job, step and position to how long the task runs at speed 1. Infinite for no end."""
+_ABOUT_ALLOCATIONS, _ABOUT_PILOTS = (Assign, Recall), (StartPilot, StopPilot)
 
 
 class Provider(Protocol):
@@ -42,10 +44,11 @@ class World:
         agenda = self._agenda
         due = agenda[0][0] if agenda else inf
         for server in self.servers:
-            due = min(due, server.wake)
+            if server.wake < due:
+                due = server.wake
         if due == inf:
             return False
-        now = self.now = max(due, self.now)
+        now = self.now = due if due > self.now else self.now
         while agenda and agenda[0][0] <= now:
             heappop(agenda)[2]()
         for server in self.servers:
@@ -62,9 +65,7 @@ class Server:
         self.providers: dict[str, Provider] = {}
         self.wake = world.now
         """When it next schedules."""
-        self.on_assign: Callable[[Assign], None] | None = None
-        self.on_attempts: Callable[[list[AttemptRecord]], None] | None = None
-        self.on_job_end: Callable[[int], None] | None = None
+        self.on_changes: Callable[[Ledger], None] | None = None
         world.servers.append(self)
 
     def tell(self, event: Event) -> int:
@@ -81,15 +82,11 @@ class Server:
         ledger, core.state.ledger = core.state.ledger, Ledger()  # Nothing is stored.
         wake = core.next_wake()
         self.wake = wake if wake > now else now + 1
-        if ledger.attempts and self.on_attempts:
-            self.on_attempts(list(ledger.attempts.values()))
+        if self.on_changes:
+            self.on_changes(ledger)
         for effect in ledger.effects:
-            match effect:
-                case Assign(record) | Recall(record) if record.finished is None:
-                    if self.on_assign and isinstance(effect, Assign):
-                        self.on_assign(effect)
-                    self.providers[record.machine.partition("/")[0]].perform(effect)
-                case JobEnded(job) if self.on_job_end:
-                    self.on_job_end(job)
-                case StartPilot(machine) | StopPilot(machine):
-                    self.providers[machine.name.partition("/")[0]].perform(effect)
+            if isinstance(effect, _ABOUT_ALLOCATIONS):
+                if effect.allocation.finished is None:
+                    self.providers[provider_of(effect.allocation.machine)].perform(effect)
+            elif isinstance(effect, _ABOUT_PILOTS):
+                self.providers[provider_of(effect.machine.name)].perform(effect)

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
 from heapq import heappop, heappush
 from itertools import groupby
 from math import ceil
@@ -20,6 +19,7 @@ _COLUMNS, _ROWS = 480, 90
 _MOST_BANDS = 16
 _LEFT, _WIDTH, _GAP = 96, 960, 6
 _OTHER, _FAILED = "other", "failed"
+_NUMBERING = re.compile(r"(?<=.)[_-][^_-]*[0-9].*")
 
 
 class _Bar(NamedTuple):
@@ -61,12 +61,13 @@ def gantt(schedule: Schedule, end: float) -> str:
 
 
 def _palette(attempts: Sequence[Attempt]) -> tuple[Callable[[Attempt], str], str]:
-    """By user if there are several, and otherwise by step, numbered steps counting as one."""
+    """By user if there are several, and otherwise by step, of which many count by their stem."""
     several = any(one.owner != attempts[0].owner for one in attempts)
-    family = cache(lambda step: re.sub(r"(?<=\w)[_-](?:ID)?[0-9]+$", "", step[-200:]))
+    steps = {one.step for one in attempts}
+    family = {step: _NUMBERING.sub("", step) if len(steps) > COLOURS else step for step in steps}
 
     def group(attempt: Attempt) -> str:
-        return attempt.owner if several else family(attempt.step)
+        return attempt.owner if several else family[attempt.step]
 
     held: Counter[str] = Counter()
     for one in attempts:
