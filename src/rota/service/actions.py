@@ -178,7 +178,7 @@ class Actions:
         for job in doomed:
             await asyncio.to_thread(self._logs.remove, job.id)
         await self._service.request([], lambda c: c.purged_jobs.extend(job.id for job in doomed))
-        return [Affected(job=job.id, tasks=job.counts.total()) for job in doomed]
+        return [Affected(job=job.id, tasks=sum(job.counts.values())) for job in doomed]
 
     def _warn_of_hopeless(self, affected: list[Affected]) -> list[Affected]:
         service = self._service
