@@ -25,7 +25,7 @@ from tests.support import accounts
 from tests.support.sshd import HOST, Sshd
 from tests.support.waiting import alive, until
 
-ODD = ["two words", "", "$HOME `id` $(id)", "it's \"so\"", "a\nb", "!!", "\\", "*", "-n", "é\udce9"]
+ODD = ["two words", "", "$HOME `id` $(id)", 'it\'s "so"', "a\nb", "!!", "\\", "*", "-n", "é\udce9"]
 
 
 def using(shell, story):

@@ -10,6 +10,7 @@ import pytest
 from rota.core import events
 from rota.engines.shell import OwnShell, UnreachableError
 from rota.model.config import ProviderConfig
+from rota.model.errors import InputError
 from rota.model.home import Home
 from rota.model.job import Checkpoint, JobSpec, StepSpec
 from rota.model.mailbox import MailboxRecord
@@ -17,6 +18,7 @@ from rota.runner import cache
 from rota.runner.errands import CHUNK, Read
 from rota.runner.staging import Visit
 from rota.service.launch import launch
+from rota.service.staging.hatch import Hatch
 from rota.service.staging.stager import Stager
 from tests.support.simulation import Simulation
 
@@ -204,3 +206,22 @@ async def test_a_failure_brings_home_only_what_a_checkpoint_needs(world):
         await world.fetch(allocation, world.run(await world.send(allocation)))
         assert world.files() == ["state"] * bool(checkpoint)
     assert Path(world.folder, "state").read_text() == "step\nstep\n"
+
+
+@story
+async def test_a_machine_that_calls_gets_only_the_blobs_of_its_own_work(world):
+    world.mailbox = MailboxRecord(name="m", provider="hpc", machine="hpc/one")
+    (world.folder / "in").write_text("text")
+    order = await world.send(allocation := world.submit("true", inputs=["in"]))
+    name, digest = order["members"][0]["stage"]["name"], cache.digest_of(world.folder / "in")
+    other = MailboxRecord(name="n", provider="hpc", machine="hpc/two")
+    assert world.stager.store_for(other, name) is None
+    assert world.stager.store_for(world.mailbox, "guess") is None
+
+    hatch = Hatch(world.stager.store_for(world.mailbox, name), name)
+    assert await hatch.get(digest, 1, 2) == b"ex"
+    with pytest.raises(InputError, match="named by its SHA-256"):
+        await hatch.get(f"../../tickets/{allocation.id}", 0, 99)
+    with pytest.raises(InputError, match="not what its digest says"):
+        await hatch.put("0" * 64, 0, b"false", last=True)
+    assert await hatch.claim([digest, "0" * 64]) == {"0" * 64: 0}

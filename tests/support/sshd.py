@@ -3,7 +3,6 @@
 import getpass
 import json
 import os
-import re
 import shutil
 import signal
 import socket
@@ -99,13 +98,6 @@ class Sshd:
 
     def logins(self):
         return self._count("Accepted publickey")
-
-    def transferred(self, since=0):
-        """Bytes that it has sent and received, in the logins ended after this much of its log."""
-        counts = re.findall(
-            r"Transferred: sent (\d+), received (\d+)", self.log.read_text()[since:]
-        )
-        return tuple(sum(int(pair[side]) for pair in counts) for side in (0, 1))
 
     def processes(self):
         """Every live process below the listener: connections, and what they run."""

@@ -85,7 +85,9 @@ def _call(url: str, arguments: Sequence[str]) -> tuple[socket.socket, bytes]:
     ours, theirs = socket.socketpair()
     with tempfile.TemporaryFile() as said:
         with theirs:
-            session = subprocess.Popen(argv, stdin=theirs, stdout=theirs, stderr=said)
+            session = subprocess.Popen(
+                argv, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=said
+            )
         _sessions.append(session)
         if _hear(ours, [hosts.READY]):
             ours.sendall(hosts.login_line([*_TUNNEL, *arguments]))

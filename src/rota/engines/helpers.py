@@ -9,7 +9,6 @@ import signal
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any, TypeVar, get_args
 
 import msgspec
@@ -69,7 +68,7 @@ class Helper:
             raise ValueError("too long")
         said = unframe(await self.stdout.readexactly(text), await self.stdout.readexactly(tail))
         return [
-            OSError(*error) if error else msgspec.convert(result, _result_type(type(errand)))
+            OSError(*error) if error else msgspec.convert(result, _result_type(errand))
             for errand, (result, error) in zip(
                 errands, msgspec.convert(said, _Answers), strict=True
             )
@@ -90,9 +89,8 @@ class Helper:
         return self._said.decode(errors="replace").strip().rpartition("\n")[2].strip()
 
 
-@cache
-def _result_type(kind: Any) -> Any:
-    return get_args(kind.__orig_bases__[0])[0]
+def _result_type(errand: Any) -> Any:
+    return get_args(errand.__orig_bases__[0])[0]
 
 
 class HelpedShell(Shell):

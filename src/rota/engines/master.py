@@ -19,8 +19,8 @@ _LONGEST_PAUSE_S = 30
 _LONGEST_PAUSE_AFTER_REFUSAL_S = 600
 """Sites ban addresses whose logins keep failing."""
 _NO_PROMPTS = ("-o", "BatchMode=yes")
-_TETHER = 'exec 3<&0; "$@" </dev/null & ssh=$!; (read -r _ <&3; kill $ssh) >&- 2>&- & wait $ssh'
-"""Ends the master when its standard input closes, so it goes with a server that is killed, too."""
+_TETHER = 'exec 3<&0; (read -r _ <&3; kill 0) >&- 2>&- & "$@" </dev/null 3<&-; exit'
+"""Ends the master's own process group when its input closes, as it does if the server is killed."""
 
 
 class Master:
@@ -100,7 +100,8 @@ class Master:
                 self._failure, self._pause_s = None, 0
                 return control
             await asyncio.sleep(0.02)
-        raise self._fail(await self._hang_up() or "The login took too long.")
+        was_slow, words = own.alive, await self._hang_up()
+        raise self._fail("The login took too long." if was_slow else words or "ssh ended.")
 
     def _fail(self, words: str) -> UnreachableError:
         mend, longest = "", _LONGEST_PAUSE_S

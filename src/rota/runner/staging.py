@@ -69,16 +69,13 @@ class Visit:
         """`pause` waits for up to so many seconds, and tells of any stop that has come."""
         self._stage = stage = cast(Stage, launch["stage"])
         self._pause = pause
+        self._spool = spool
         self._is_companion = "outputs" not in launch
         self.launch = launch.copy()
         self._root = stage["root"] or f"{spool}/staging"
         self._work = f"{self._root}/work/{stage['name']}"
         self._folder = os.path.normpath(f"{self._work}/files/{stage['folder']}")
         self._upstream: Upstream | None = None
-        if stage["root"] is None:
-            from . import upstream
-
-            self._upstream = upstream.Upstream(spool, self._root, stage["name"], self._wait)
         self._relocate(cast(dict[str, Any], self.launch))
 
     def _relocate(self, launch: dict[str, Any]) -> None:
@@ -105,6 +102,12 @@ class Visit:
             raise LaunchError(stage["error"])
         name = "."
         try:
+            if stage["root"] is None:
+                from . import upstream  # Not every Python has what it imports.
+
+                self._upstream = upstream.Upstream(
+                    self._spool, self._root, stage["name"], self._wait
+                )
             cache.pin(self._root, stage["name"], [])
             os.makedirs(self._work, 0o700, exist_ok=True)
             scratch.remove(f"{self._work}/{_IDLE}")

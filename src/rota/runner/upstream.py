@@ -6,28 +6,28 @@ A transfer waits for as long as the server is away, and goes on from where it st
 from __future__ import annotations
 
 import errno
+import http.client
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from . import cache
 from .errands import CHUNK, Read, Size
 from .relay.https import Line
-from .relay.mailbox import ClosedError
 from .relay.relay import CALLBACK_NOTE
 
-REFUSAL_HEADER = "Rota-Refusal"
 _LONGEST_PAUSE_S = 5
 
 
 class Upstream:
     def __init__(self, spool: str, root: str, name: str, wait: Callable[[float], None]) -> None:
         """`wait` raises once the attempt is stopped."""
-        self._spool = spool
         self._root = root
         self._name = name
         self._wait = wait
-        self._line: Line | None = None
+        with open(f"{spool}/{CALLBACK_NOTE}", "rb") as file:
+            callback = json.load(file)
+        self._line = Line(callback)
+        self._headers = {"Authorization": f"Bearer {callback['token']}"}
 
     def download(self, sizes: Mapping[str, int]) -> None:
         for digest, held in cache.Claim(self._root, self._name, list(sizes)).perform().items():
@@ -46,27 +46,28 @@ class Upstream:
                     self._call(f"{digest}/put?offset={piece.offset}&last={piece.last:d}", data)
 
     def close(self) -> None:
-        if self._line:
-            self._line.close()
+        self._line.close()
 
     def _call(self, route: str, body: bytes = b"") -> bytes:
-        line, pause_s = self._line or self._dial(), 0.0
+        pause_s = 0.0
         while True:
             try:
-                response, data = line.post(route, body)
-            except ClosedError:
-                raise OSError(errno.ESTALE, "The server has given the attempt up") from None
-            except OSError:
-                self._wait(pause_s)
-                pause_s = min(2 * pause_s + 0.05, _LONGEST_PAUSE_S)
-                continue
-            if refusal := response.headers.get(REFUSAL_HEADER):
-                raise OSError(errno.EIO, f"The server says: {refusal}")
-            return data
+                self._line.request("POST", f"/v1/blobs/{self._name}/{route}", body, self._headers)
+                response = self._line.getresponse()
+                data = response.read()
+            except (OSError, http.client.HTTPException):
+                self._line.close()
+            else:
+                if response.status == http.client.OK:
+                    return data
+                if response.status < http.client.INTERNAL_SERVER_ERROR:
+                    raise OSError(errno.EIO, f"The server refuses: {_cause(data)}")
+            self._wait(pause_s)
+            pause_s = min(2 * pause_s + 0.05, _LONGEST_PAUSE_S)
 
-    def _dial(self) -> Line:
-        with open(f"{self._spool}/{CALLBACK_NOTE}", "rb") as file:
-            callback: Any = json.load(file)
-        callback["path"] = f"/v1/blobs/{self._name}"
-        self._line = Line(callback)
-        return self._line
+
+def _cause(answer: bytes) -> str:
+    try:
+        return str(json.loads(answer)["cause"]).rstrip(".")
+    except (ValueError, KeyError, TypeError):
+        return "it gives no reason"

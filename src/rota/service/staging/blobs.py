@@ -11,6 +11,8 @@ from rota.runner.errands import CHUNK, Read, Remove
 
 _LOAD_BYTES = 2 * CHUNK
 _LOAD_PIECES = 500
+_AT_ONCE = 2
+"""Loads on their way. The other sessions of a connection stay free for polling."""
 _PATIENCE_S = 3600
 """Checking a large blob takes long, and ssh itself notices a connection that has died."""
 
@@ -44,21 +46,25 @@ class FolderStore:
     def __init__(self, shell: Shell, folder: str, *, shared: bool = True) -> None:
         self._shell = shell
         self._folder = folder
+        self._turns = asyncio.Semaphore(_AT_ONCE)
         self.root = folder if shared else None
 
     async def claim(self, name: str, digests: Sequence[str]) -> dict[str, int]:
-        return await self._shell.do(cache.Claim(self._folder, name, digests))
+        held = await self._shell.do(cache.Claim(self._folder, name, digests))
+        return {digest: max(held[digest], 0) for digest in digests if digest in held}
 
     async def get(self, pieces: Sequence[Piece]) -> list[bytes]:
         reads = [Read(cache.blob_path(self._folder, p.digest), p.offset, p.length) for p in pieces]
-        return await self._shell.do_all(reads, _PATIENCE_S)
+        async with self._turns:
+            return await self._shell.do_all(reads, _PATIENCE_S)
 
     async def put(self, pieces: Sequence[Piece], data: Sequence[bytes]) -> None:
         puts = [
             cache.Put(self._folder, piece.digest, piece.offset, part, piece.last)
             for piece, part in zip(pieces, data, strict=True)
         ]
-        await self._shell.do_all(puts, _PATIENCE_S)
+        async with self._turns:
+            await self._shell.do_all(puts, _PATIENCE_S)
 
     async def release(self, names: Sequence[str]) -> None:
         paths = [f"{self._folder}/{kind}/{name}" for name in names for kind in ("work", "pins")]
@@ -74,6 +80,7 @@ class Courier:
     def __init__(self, store: Store) -> None:
         self.store = store
         self._under_way: dict[str, asyncio.Event] = {}
+        self._turns = asyncio.Semaphore(_AT_ONCE)
 
     async def copy(self, source: Source, sizes: Mapping[str, int], name: str) -> None:
         lacking = await self.store.claim(name, list(sizes))
@@ -84,13 +91,7 @@ class Courier:
             self._under_way.update(dict.fromkeys(mine, done))
             try:
                 for load in _loads(mine, sizes):
-                    data = await source.get(load)
-                    # A source that is short of what it promised fails the check at once.
-                    load[:] = [
-                        piece._replace(last=piece.last or len(part) < piece.length)
-                        for piece, part in zip(load, data, strict=True)
-                    ]
-                    await self.store.put(load, data)
+                    await self._carry(source, load)
             finally:
                 done.set()
                 for digest in mine:
@@ -98,6 +99,16 @@ class Courier:
             for event in others.values():
                 await event.wait()
             lacking = await self.store.claim(name, list(others)) if others else {}
+
+    async def _carry(self, source: Source, load: Sequence[Piece]) -> None:
+        async with self._turns:
+            data = await source.get(load)
+            # A source that is short of what it promised fails the check at once.
+            pieces = [
+                piece._replace(last=piece.last or len(part) < piece.length)
+                for piece, part in zip(load, data, strict=True)
+            ]
+            await self.store.put(pieces, data)
 
 
 def _loads(held: Mapping[str, int], sizes: Mapping[str, int]) -> Iterator[list[Piece]]:

@@ -28,7 +28,8 @@ class Fetch:
         self, source: Source, staged: Mapping[str, tuple[str, int]], succeeded: bool
     ) -> None:
         """Only what the job declared is asked for, whatever the runner has listed."""
-        needs, sizes = self._needs, {}
+        needs = self._needs
+        sizes: dict[str, int] = {}
         for path in needs.returning if succeeded else needs.always:
             if path in staged:
                 listed = await _read_list(source, *staged[path])

@@ -1,39 +1,47 @@
 """A store as it is offered to a caller, whose words are checked before they name a file."""
 
-from collections.abc import Sequence
+import errno
+from collections.abc import Awaitable, Sequence
+from typing import TypeVar
 
-import msgspec
-
-from rota.model.errors import InputError
+from rota.model.errors import InputError, UnavailableError
 from rota.runner.cache import Piece
-from rota.runner.errands import CHUNK as MAX_PIECE
+from rota.runner.errands import CHUNK
 from rota.runner.trees import DIGEST
-from rota.runner.upstream import REFUSAL_HEADER
 from rota.service.staging.blobs import Store
 
-__all__ = ["MAX_PIECE", "REFUSAL_HEADER", "Hatch"]
+T = TypeVar("T")
+
+MAX_PIECE = CHUNK
 
 
 class Hatch:
-    """Each call gives the body of its answer."""
+    """A caller repeats what was unavailable, and gives up on an `InputError`."""
 
     def __init__(self, store: Store, name: str) -> None:
         self._store = store
         self._name = name
 
-    async def claim(self, digests: Sequence[str]) -> bytes:
-        lacking = await self._store.claim(self._name, [_checked(digest) for digest in digests])
-        return msgspec.json.encode(lacking)
+    async def claim(self, digests: Sequence[str]) -> dict[str, int]:
+        return await _plainly(self._store.claim(self._name, list(map(_checked, digests))))
 
     async def get(self, digest: str, offset: int, length: int) -> bytes:
-        return (await self._store.get([Piece(_checked(digest), offset, length, last=False)]))[0]
+        piece = Piece(_checked(digest), offset, length, last=False)
+        return (await _plainly(self._store.get([piece])))[0]
 
-    async def put(self, digest: str, offset: int, data: bytes, last: bool) -> bytes:
-        await self._store.put([Piece(_checked(digest), offset, len(data), last)], [data])
-        return b""
+    async def put(self, digest: str, offset: int, data: bytes, last: bool) -> None:
+        await _plainly(self._store.put([Piece(_checked(digest), offset, len(data), last)], [data]))
 
 
 def _checked(digest: str) -> str:
     if not DIGEST.fullmatch(digest):
         raise InputError("a blob is named by its SHA-256, in lower-case hex.")
     return digest
+
+
+async def _plainly(work: Awaitable[T]) -> T:
+    try:
+        return await work
+    except OSError as error:
+        kind = UnavailableError if error.errno in (errno.ENOSPC, errno.EDQUOT) else InputError
+        raise kind(f"{error.strerror}.") from None

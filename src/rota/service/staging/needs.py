@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 from rota.core.job import Step
 from rota.model import command, text
 from rota.model.records import Member
-from rota.runner.protocol import Fingerprint, Launch
+from rota.runner.protocol import Fingerprint, Launch, Text
 from rota.runner.staging import Stage
 from rota.service import launch
 
@@ -16,7 +16,9 @@ class Needs(NamedTuple):
     """Relative paths start from the job's folder."""
 
     required: list[str]
-    optional: list[str]
+    scripts: list[str]
+    saved: list[str]
+    """Outputs that a checkpoint leaves, and the next attempt goes on from."""
     outputs: list[str]
     always: list[str]
     paths: dict[str, Any]
@@ -26,7 +28,7 @@ class Needs(NamedTuple):
 
     @property
     def inputs(self) -> list[str]:
-        return list(dict.fromkeys([*self.required, *self.optional]))
+        return list(dict.fromkeys([*self.required, *self.scripts, *self.saved]))
 
     @property
     def returning(self) -> list[str]:
@@ -35,9 +37,20 @@ class Needs(NamedTuple):
     def staged(self, usual: Launch, stage: Stage) -> Launch:
         """Fingerprints are left at home, and a stand-in keeps racing copies apart by itself."""
         made = {key: value for key, value in usual.items() if key not in ("fingerprint", "apart")}
+        if not posixpath.isabs(start := self.paths["dir"]):
+            made["argv"] = [self._restate(word, stage, start) for word in usual["argv"]]
         if self.image:
             made["container"] = {**usual["container"], "image": self.image}
         return cast(Launch, {**made, "outputs": [], **self.paths, "stage": stage})
+
+    def _restate(self, word: Text, stage: Stage, start: str) -> Text:
+        """A script that was submitted by itself is named by its whole path, and is sent too."""
+        folder = stage["folder"]
+        if not isinstance(word, str) or not posixpath.isabs(word):
+            return word
+        if (name := command.relative(folder, word)) in self.scripts and name in stage["inputs"]:
+            return f"./{posixpath.relpath(word, posixpath.join(folder, start))}"
+        return word
 
 
 def needs_of(step: Step, member: Member) -> Needs:
@@ -55,11 +68,11 @@ def needs_of(step: Step, member: Member) -> Needs:
     images = _relative([image] if image and not command.is_address(image) else [])
     recipe = command.Recipe(job.spec, job.parameters, spec)
     outputs = _relative(paths["outputs"])
-    # What a checkpoint saved is among the outputs, and the next attempt goes on from it.
     saved = outputs if spec.checkpoint else []
     return Needs(
         required=_relative([*paths["inputs"], paths["stdin"], *images]),
-        optional=_relative(recipe.scripts(member.position, values, but=outputs)) + saved,
+        scripts=_relative(recipe.scripts(member.position, values, but=outputs)),
+        saved=saved,
         outputs=outputs,
         always=_relative([paths["stdout"], paths["stderr"]]) + saved,
         paths={key: value for key, value in paths.items() if value},

@@ -32,7 +32,12 @@ async def send(
                 break
         else:
             return sent
-    return [Sent(error=f"Cannot send its inputs: {cause}.")] * len(members)
+    return [_refused(f"Cannot send its inputs: {cause}.")] * len(members)
+
+
+def _refused(error: str) -> Sent:
+    """An order holds only valid text, and a file's name may not be."""
+    return Sent(error=error.encode(errors="backslashreplace").decode())
 
 
 class _Packing:
@@ -56,7 +61,7 @@ class _Packing:
     async def _pack(self, needs: Needs) -> Sent:
         for path in (*needs.inputs, *needs.returning, needs.paths["dir"]):
             if posixpath.normpath(f"./{self._folder}/{path}").partition("/")[0] == "..":
-                return Sent(error=f'Cannot stage "{path}": it leads above the root folder.')
+                return _refused(f'Cannot stage "{path}": it leads above the root folder.')
         lists = {}
         for path in needs.inputs:
             try:
@@ -65,10 +70,10 @@ class _Packing:
             except (FileNotFoundError, NotADirectoryError):
                 awaited = within(path, self._earlier) or path in self._above_earlier
                 if path in needs.required and not awaited:
-                    return Sent(error=f'Cannot send the input "{path}": not in {self._folder}.')
+                    return _refused(f'Cannot send the input "{path}": not in {self._folder}.')
             except OSError as error:
                 where = error.filename or path
-                return Sent(error=f'Cannot send the input "{where}": {error.strerror}.')
+                return _refused(f'Cannot send the input "{where}": {error.strerror}.')
         return Sent(lists, version(self._scans, needs.inputs, self._made))
 
     async def _list(self, path: str) -> tuple[str, int] | None:

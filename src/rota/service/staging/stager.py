@@ -3,11 +3,11 @@
 import asyncio
 import errno
 import hashlib
+import logging
 import os
 import posixpath
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 from typing import cast
 
@@ -30,7 +30,9 @@ from rota.service.staging.folder import Owner
 from rota.service.staging.needs import Needs, needs_of
 from rota.service.staging.tickets import Depot, Ticket, Tickets
 
-_TIDY_S = 1
+log = logging.getLogger("rota")
+
+_TIDY_S, _TIDY_AGAIN_S = 1, 10
 _TRIM_S = 60
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
@@ -110,7 +112,7 @@ class Stager:
         assert ticket.members is not None
         errors = {sent.error for sent in ticket.members}
         if len(errors) == 1 and (error := errors.pop()):
-            return error.encode(errors="backslashreplace").decode()
+            return error
         launches = []
         for usual, needs, member in zip(order["members"], members, ticket.members, strict=True):
             stage = Stage(
@@ -150,7 +152,8 @@ class Stager:
         except OSError as error:
             cause = f"{error.strerror}{f' ({error.filename})' * bool(error.filename)}"
             if error.errno in _NO_ROOM and not self._is_cancelled(allocation.id, at):
-                raise UnreachableError(f"Outputs wait for room in {job.spec.dir}.") from None
+                log.warning("the outputs of a%d wait for room in %s", allocation.id, job.spec.dir)
+                raise UnreachableError(cause) from None
             ended = _spoilt(ended, "missing_output", f"Cannot bring its outputs home: {cause}.")
         await fetch.clear()
         return ended
@@ -181,8 +184,10 @@ class Stager:
                     await self._busy.wait()
                 await asyncio.sleep(_TIDY_S)
                 for depot in {ticket.depot for ticket in self._tickets.values()}:
-                    with suppress(UnreachableError):
+                    try:
                         await self._tidy(depot, trimmed)
+                    except UnreachableError:
+                        await asyncio.sleep(_TIDY_AGAIN_S)
         finally:
             await asyncio.gather(*(owner.shell.close() for owner in self._owners.values()))
 
