@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from rota.runner import archive
 from rota.runner.relay import folder
 from tests.support.waiting import alive, until
@@ -22,6 +24,13 @@ def launch(script, name="task", **more):
         "grace_s": 30,
         **more,
     }
+
+
+def python39():
+    python = os.environ.get("ROTA_TEST_PYTHON39")
+    if not python:
+        pytest.skip("needs Python 3.9 in ROTA_TEST_PYTHON39")
+    return python
 
 
 class Box:
@@ -60,7 +69,7 @@ class Box:
 
     def notices(self, kind=None, **having):
         files = sorted(self.path.glob("notices.*"), key=lambda path: int(path.suffix[1:]))
-        *lines, _ = b"".join(path.read_bytes() for path in files).split(b"\n")
+        *lines, _ = b"".join(path.read_bytes() for path in files).lstrip(b"\0").split(b"\n")
         found = map(json.loads, lines)
         return [n for n in found if kind in (None, n["type"]) and having.items() <= n.items()]
 

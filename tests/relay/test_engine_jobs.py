@@ -8,21 +8,12 @@ import subprocess
 import sys
 import zipfile
 
-import pytest
-
 from rota.runner import archive
 from rota.runner.relay import folder
-from tests.relay.driver import launch
+from tests.relay.driver import launch, python39
 from tests.support.waiting import alive, until
 
 WAITS = "echo $$ > {0}; echo begun; while :; do sleep 0.05; done"
-
-
-def python39():
-    python = os.environ.get("ROTA_TEST_PYTHON39")
-    if not python:
-        pytest.skip("needs Python 3.9 in ROTA_TEST_PYTHON39")
-    return python
 
 
 def test_the_archive_is_the_same_each_time_and_named_by_its_content():

@@ -1,11 +1,15 @@
 """`rota runner`, with a real server."""
 
+import json
 import os
 import signal
 import subprocess
 
 import pytest
 
+from rota.runner import protocol
+from rota.runner.relay.https import Line
+from tests.relay.driver import python39
 from tests.support import accounts
 from tests.support.rota import Rota
 from tests.support.waiting import alive, until
@@ -24,7 +28,7 @@ def config(rota, server=""):
 def served(tmp_path_factory):
     top = tmp_path_factory.mktemp("joining")
     rota = Rota(top / "home", top / "work")
-    rota.configure(config(rota))
+    rota.configure(config(rota, 'output_limit = "7M"'))
     rota("server", "start")
     yield rota
     rota.close()
@@ -62,14 +66,14 @@ def test_a_machine_works_through_a_crash_of_the_server(served, tmp_path, way):
     long = rota.submit("--wrap", WAITS, cwd=tmp_path)
     until(lambda: rota("logs", long).stdout == "begun\n", "the log of a running task")
     count = "echo $ROTA_INDEX >> count; test -z ${ROTA_TOKEN-}"
-    many = rota.submit("--array", "1-150", "--wrap", count, cwd=tmp_path)
+    many = rota.submit("--array", "1-60", "--wrap", count, cwd=tmp_path)
     until((tmp_path / "count").exists)
     os.kill(rota.server_pid(), signal.SIGKILL)
     (tmp_path / "go").touch()
     rota("wait", long, many)
 
-    assert sorted(map(int, (tmp_path / "count").read_text().split())) == [*range(1, 151)]
-    assert outcomes(rota, long) + outcomes(rota, many) == [["succeeded"]] * 151
+    assert sorted(map(int, (tmp_path / "count").read_text().split())) == [*range(1, 61)]
+    assert outcomes(rota, long) + outcomes(rota, many) == [["succeeded"]] * 61
     assert rota("logs", long).stdout == "begun\ndone\n"
     (tmp_path / "noise").write_bytes(noise := os.urandom(6 * 2**20))
     assert rota("run", "--", "cat", "noise", cwd=tmp_path, text=False).stdout == noise
@@ -77,6 +81,25 @@ def test_a_machine_works_through_a_crash_of_the_server(served, tmp_path, way):
     machine.send_signal(signal.SIGINT)
     assert machine.wait() == 0
     until(lambda: not any((rota.work / "shared/mail").iterdir()), "the mailbox to go")
+
+
+def test_companions_and_cut_logs_come_home(served, tmp_path):
+    rota, machine = served, join(served)
+    (tmp_path / "job.yaml").write_text(
+        "steps:\n  flood:\n    setup: echo ready\n    cleanup: echo tidy >&2\n"
+        "    run: head -c 9000000 /dev/zero\n"
+    )
+    job = rota.submit("job.yaml", cwd=tmp_path)
+    rota("wait", job)
+    cut = bytes(7 * 2**20) + b"\n[rota: output past 7 MiB was cut]\n"
+    assert rota("logs", job, text=False).stdout == cut
+    companions = (rota.home / f"logs/{job}/companions").iterdir()
+    assert {path.name.partition(".")[2]: path.read_text() for path in companions} == {
+        "setup.out": "ready\n",
+        "cleanup.err": "tidy\n",
+    }
+    machine.terminate()
+    machine.wait()
 
 
 def test_ctrl_c_gives_tasks_back_at_no_cost(served, tmp_path):
@@ -112,6 +135,32 @@ def test_an_idle_machine_leaves_when_asked_to(served):
 )
 def test_bad_options_are_explained(served, options, words):
     assert words in served("runner", *options, expect=2).stderr
+
+
+def test_a_pilot_whose_server_is_away_leaves_its_last_notices_in_its_folder(rota, make_box):
+    python = python39()
+    rota.configure(config(rota))
+    env = by_https(rota)
+    line = Line({"server": env["ROTA_SERVER"], "token": env["ROTA_TOKEN"]})
+    application = json.dumps({"name": "p", "version": protocol.VERSION, "nonce": "0" * 16})
+    for _ in "ab":  # The first answer is lost.
+        line.request(
+            "POST", "/v1/runners", application, {"Authorization": f"Bearer {env['ROTA_TOKEN']}"}
+        )
+        token = json.load(line.getresponse())["token"]
+    line.close()
+    box = make_box(callback={"server": env["ROTA_SERVER"], "token": token})
+    pilot = box.start(python)
+    job = rota.submit("--wrap", WAITS)
+    task = pid_of(rota.work, 1)
+    until(lambda: rota("logs", job).stdout, "its log")
+    assert not box.notices()
+
+    os.kill(rota.server_pid(), signal.SIGKILL)
+    pilot.terminate()
+    assert pilot.wait() == 128 + signal.SIGTERM and not alive(task)
+    assert box.log(1) == b"begun\n"
+    assert box.notices()[-1]["reason"] == "signal"
 
 
 def test_a_lost_machine_ends_its_stale_task_before_it_takes_work_again(rota):

@@ -199,7 +199,7 @@ async def test_a_silent_machine_gets_no_work_until_it_is_heard(tmp_path):
         relay = await bed.machine("a")
         await until(lambda: relay.machine.problem == "it is silent")
         await bed.submit()
-        assert relay.orders("ping") and not bed.service.state.allocations
+        assert len(relay.orders("ping")) > 1 and not bed.service.state.allocations
         relay.say({"type": "beat", "time": 0, "left_s": None})
         await relay.assigned()
 
@@ -316,3 +316,21 @@ async def test_calls_may_be_lost_or_repeated(tmp_path):
         await bed.submit()
         assert json.loads((await waiting)[1])["type"] == "assign"
         assert counter.hand_in(len(line), b"").committed == len(line) == mailbox.offset
+
+
+@in_a_loop
+async def test_what_a_caller_could_not_hand_in_is_collected_from_its_folder(tmp_path):
+    bed = Bed(tmp_path)
+    async with bed.serving():
+        mailbox = MailboxRecord(
+            name="a", provider="lab", machine="lab/a", folder=str(tmp_path), token="t"
+        )
+        (conversation,) = await bed.office.register([mailbox])
+        bed.office.carry(conversation)
+        first = json.dumps(here(conversation.orders.session)).encode() + b"\n"
+        bed.office.counter("a").hand_in(0, first)
+
+        last = b'{"type":"farewell","reason":"idle","message":""}\n'
+        folder.FolderMailbox(str(tmp_path), 9).send(first[9:] + last)
+        await bed.office.collect(["a"])
+        assert bed.store.mailboxes("lab")[0].farewell.reason == "idle"

@@ -3,7 +3,6 @@
 import os
 import re
 import secrets
-import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -11,14 +10,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rota.cli.output import harmless, note, warn
+from rota.cli.output import note, warn
 from rota.model.errors import InputError, Origin, UnavailableError
-from rota.model.units import format_size, parse_duration, parse_size, plural
+from rota.model.units import parse_duration, parse_size
 
 if TYPE_CHECKING:
-    from rota.model.mailbox import Admission, Application
+    from rota.model.mailbox import Application
     from rota.runner.relay.messages import Terms
-    from rota.runner.relay.relay import Relay
 
 _MOST = 2**20
 _REJOIN_S = 1
@@ -108,6 +106,7 @@ def _lend(application: "Application", offer: "Terms", root: str | None) -> None:
     """Join, and join anew whenever the server has given the machine up for lost."""
     from msgspec.structs import replace
 
+    from rota.cli.runner_words import Commentary
     from rota.client import joining
     from rota.client.connection import Connection
     from rota.runner.relay.relay import Relay
@@ -129,7 +128,7 @@ def _lend(application: "Application", offer: "Terms", root: str | None) -> None:
             if "time_s" in terms:
                 terms["time_s"] = max(ends - time.monotonic(), 0)
             try:
-                leaving = Relay(mailbox, terms, signals, _Commentary(admission)).run()
+                leaving = Relay(mailbox, terms, signals, Commentary(admission)).run()
             except OSError as error:
                 raise UnavailableError(f"cannot start a runner here: {error}.") from None
         if leaving.reason == "broken":
@@ -140,42 +139,3 @@ def _lend(application: "Application", offer: "Terms", root: str | None) -> None:
         warn("the server no longer knows this machine, so its tasks were ended. Joining again.")
         with signals.interrupting():
             time.sleep(_REJOIN_S)
-
-
-class _Commentary:
-    """Says what has changed, on stderr."""
-
-    def __init__(self, admission: "Admission") -> None:
-        self._admission = admission
-        self._greeted = self._leaving = False
-        self._trouble: str | None = None
-        self._problem: str | None = None
-
-    def __call__(self, relay: "Relay") -> None:
-        try:
-            self._remark(relay)
-        except OSError:  # Its terminal has gone, which is no reason to drop tasks.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
-
-    def _remark(self, relay: "Relay") -> None:
-        facts, trouble = relay.facts, relay.mailbox.trouble
-        if facts and not self._greeted:
-            self._greeted = True
-            offer = [plural(facts["cpus"], "CPU"), format_size(facts["mem_mib"])]
-            offer += [plural(len(facts["gpus"]), "GPU")] * bool(facts["gpus"])
-            whose = f", for the work of {self._admission.owner}" * bool(self._admission.owner)
-            note(harmless(f"Joined as {self._admission.machine} with {', '.join(offer)}{whose}."))
-        if bool(trouble) != bool(self._trouble):
-            self._trouble = trouble
-            if trouble:
-                warn(f"{trouble.rstrip('.')}. Tasks carry on, and it keeps trying.")
-            else:
-                note("In touch with the server again.")
-        if facts and not relay.leaving and self._problem != facts["problem"]:
-            self._problem = facts["problem"]
-            note(self._problem or "It can start tasks again.")
-        running = sum(member is not None for member in relay.runner.held.values())
-        if relay.leaving and not self._leaving:
-            self._leaving = True
-            if running:
-                note(f"Stopping {plural(running, 'task')}, to run elsewhere. Ctrl-C again kills.")

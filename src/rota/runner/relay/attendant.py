@@ -20,6 +20,8 @@ class Attendant:
         """The allocations that the runner has, each with the member that is running."""
         self.released: int | None = None
         """The latest."""
+        self.ended = 0
+        """How many members have."""
         self._tenancy = tenancy
         self._events = events
         self._outbox = outbox
@@ -94,6 +96,7 @@ class Attendant:
                     self.tell([self._stop(number)])
             elif record["type"] == "ended":
                 self.held[number] = None
+                self.ended += 1
             elif record["type"] == "released":
                 self.held.pop(number, None)
                 self.released = number

@@ -27,7 +27,7 @@ PACE = 40
 """Either side looks again after this fraction of the time for which nothing has happened."""
 
 _ORDERS = "orders."
-_FASTEST_S = 0.003
+_FASTEST_S = 0.005
 _SLOWEST_S = 1.0
 
 

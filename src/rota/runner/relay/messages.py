@@ -52,7 +52,7 @@ class Greeting(TypedDict):
 
 
 class Ping(TypedDict):
-    """Shows that the server is there."""
+    """Shows that the server is there, and knows of the machine."""
 
     type: Literal["ping"]
 

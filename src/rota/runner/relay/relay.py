@@ -42,12 +42,16 @@ class Relay:
         mailbox: Mailbox,
         terms: Terms,
         signals: Signals,
-        onlooker: Callable[[Relay], None] | None = None,
+        onlooker: Callable[[Relay], float] | None = None,
     ) -> None:
-        """A person who runs it has an `onlooker`. Their terms stand, and their signal is polite."""
+        """With an `onlooker`, a person runs it: their terms stand, and their Ctrl-C is polite.
+
+        It is called at each turn, and gives the time by which to call it again.
+        """
         self.mailbox = mailbox
         self.facts: Facts | None = None
         """As the server was last told them."""
+        self.is_known = False
         self.leaving: Leaving | None = None
         self._terms = terms
         self._signals = signals
@@ -98,7 +102,7 @@ class Relay:
             due = self._take_orders(now) if self.facts else NEVER
             due = min(due, self._consider_leaving(now), self._speak(now))
             if self._onlooker:
-                self._onlooker(self)
+                due = min(due, self._onlooker(self))
             if leaving := self.leaving:
                 if self.runner.gone or not self.runner.held or now >= leaving.kill_at:
                     return leaving
@@ -121,7 +125,9 @@ class Relay:
         if order["type"] == "greeting":
             self._session, self._described = order["session"], None
             return list(self._inbox.begin())
-        if order["type"] == "dismissal" and not self.leaving:
+        if order["type"] == "ping":
+            self.is_known = True
+        elif order["type"] == "dismissal" and not self.leaving:
             self._leave(Leaving("dismissed", "The server has no more work for it."))
         elif order["type"] == "look":
             sight = Sight(type="sight", path=order["path"], exists=os.path.exists(order["path"]))

@@ -246,4 +246,6 @@ class Conversation:
 
     def _tell_news(self) -> None:
         if self.current:
+            if self.record.allocation is None and not self.record.farewell:
+                self.orders.say([Ping(type="ping")])
             self._on_news(self)

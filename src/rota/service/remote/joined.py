@@ -131,6 +131,10 @@ class JoinedMachines:
     async def _watch_folder(self, folder: str) -> None:
         """Only the server's own account can write there, so whoever does needs no token."""
         told = ""
+        for record in [one.record for one in self.office.conversations.values()]:
+            if record.folder and not record.arrived:  # The last server may not have answered it.
+                with suppress(OSError, UnreachableError):
+                    await self._shell.do_all(furnish(record, self._welcome(record)))
         while True:
             try:
                 root = await self._shell.do(Resolve(folder))
