@@ -150,8 +150,8 @@ def _troubles(report: "Report") -> list[str]:
     if not report.failed_requests:
         return []
     return [
-        f"Under {report.policy}, {plural(report.failed_requests, 'task')} never finished. Most "
-        "likely no provider has the CPUs, memory, time or attributes that they ask for."
+        f"Under {report.policy}, {plural(report.failed_requests, 'task')} never finished: no "
+        "provider has what they ask for, or none lasts for as long as they run."
     ]
 
 

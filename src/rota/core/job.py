@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from operator import itemgetter
@@ -240,7 +239,7 @@ class Job:
         self.step_named = {step.spec.name: step for step in self.steps}
         self.order = self.steps
         """Each step after those that it waits for."""
-        self.counts = Counter(_NO_COUNTS)
+        self.counts = _NO_COUNTS.copy()
         self.unfinished = sum([step.space.size for step in self.steps])
         self.allocations: set[int] = set()
         self.active = 0

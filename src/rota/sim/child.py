@@ -71,9 +71,12 @@ def _copy_between_commits(database: str, copy: str) -> None:
 def main() -> int:
     inquiry: Inquiry = pickle.load(sys.stdin.buffer)
     try:
-        with rare_collections(), snapshot(inquiry.database, inquiry.on_network) as store:
-            with redirect_stdout(sys.stderr):  # A custom policy may print.
-                result, status = answer(inquiry, store), 0
+        with (
+            rare_collections(),
+            redirect_stdout(sys.stderr),  # A custom policy may print.
+            snapshot(inquiry.database, inquiry.on_network) as store,
+        ):
+            result, status = answer(inquiry, store), 0
     except RotaError as error:
         result = ErrorView(cause=error.cause, mend=error.mend)
         status = (InputError if isinstance(error, InputError) else UnavailableError).exit_status

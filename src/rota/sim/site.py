@@ -14,7 +14,7 @@ from rota.model.description import Cause, Description, NodeShape, QueueDescripti
 from rota.model.job import JobSpec, Request, StepSpec
 from rota.model.platform import SiteQueue
 from rota.model.records import AllocationRecord
-from rota.model.sharing import SharingConfig
+from rota.model.sharing import ConsumerConfig, SharingConfig
 from rota.model.states import Outcome
 from rota.model.workload import Arrival
 from rota.sim.machines import BROKEN
@@ -57,11 +57,15 @@ class Site:
         self._jobs: dict[int, SiteJob] = {}
         self._broken: set[str] = set()
         own = ProviderConfig(resources=config.resources)
+        # A queue's priority counts against every user's jobs.
+        sharing = SharingConfig(
+            policy=config.platform.policy, other_users=ConsumerConfig(may_jump=True)
+        )
         self._server = Server(
             world,
             Config(
                 providers={name: own if name in self.nodes else replace(own, engine=JOINING)},
-                sharing=SharingConfig(policy=config.platform.policy),
+                sharing=sharing,
             ),
         )
         self._server.providers[name] = self
