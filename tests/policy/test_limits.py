@@ -72,3 +72,26 @@ def test_too_many_queued_tasks_are_refused():
     check_queued(lab.core.state, "ben", "default", 4)
     with pytest.raises(InputError, match=r"group lab may have 10 tasks queued .* It has 6"):
         check_queued(lab.core.state, "ben", "default", 5)
+
+
+@pytest.mark.parametrize("small_owner", ["ana", "ben"])
+def test_a_large_task_does_not_starve_under_a_limit(small_owner):
+    lab = Lab(16, other_users=who(group="lab"), groups={"lab": who(cpus=3)})
+    for run_s in (2, 9, 20):
+        lab.work(small_owner, 1, run_s=run_s)
+    lab.work("ana", 1, cpus=3, time_s=9999)
+    lab.work(small_owner, run_s=7, time_s=10)
+    lab.run(19)
+    assert len(lab.running()) == 3, "while it must wait anyway, they pass"
+    lab.run(2)
+    assert "is kept for 4/work" in lab.why("5/work:99").lines[0]
+    lab.run(9)
+    assert lab.running() == ["4/work:0"]
+
+
+def test_a_lead_keeps_no_limit_from_another_user():
+    lab = Lab(4, other_users=who(group="lab"), groups={"lab": who(running=1)})
+    lab.work("ana", run_s=0.01)
+    lab.work("ben", 5, run_s=0.06, mem_mib=1)
+    lab.run(1.5)
+    assert lab.state(2) == "succeeded"

@@ -176,3 +176,12 @@ def test_a_peer_earns_favour_by_work_that_succeeds():
     lab.finish("1/work:0", after_s=30)
     lab.fail("1/work:1")
     assert lab.shares()["peer:odd"].balance_s == pytest.approx(60, rel=1e-3)
+
+
+def test_preempting_is_no_way_past_a_reservation():
+    lab = Lab(3, peers=PEERS)
+    lab.work("ana", 1, time_s=100)
+    lab.work("ben", 1, cpus=3)
+    lab.work("peer:odd", 1, time_s=50)
+    lab.work("ana", 1, time_s=500)
+    assert lab.holding() == {"ana": 1, "peer:odd": 1}

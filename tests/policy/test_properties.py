@@ -58,7 +58,8 @@ def check_nothing_idles(state):
     for machine in state.machines.values():
         if machine not in scheduler.reservations and machine not in scheduler.claims.on:
             for task_class in state.queue.classes.values():
-                if any(may_start(state, lane) for lane in task_class.lanes):
+                allowed = any(may_start(state, lane) for lane in task_class.lanes)
+                if allowed and not scheduler.allowances.in_the_way(task_class):
                     assert isinstance(machine.room.fit(task_class.request), Shortfall)
 
 

@@ -8,13 +8,13 @@ from math import exp, inf
 from typing import TYPE_CHECKING
 
 from rota.core.consumers import OWN, UNTRUSTED, Budget, Consumer, Scale
+from rota.core.front import Front
 from rota.core.room import CPUS, GPUS, MEM
 from rota.model.config import PEER, Config
 from rota.model.sharing import GROUP_PREFIX, PEER_PREFIX, ConsumerConfig, ConsumerRecord
 from rota.model.states import Outcome
 
 if TYPE_CHECKING:
-    from rota.core.front import Front
     from rota.core.ledger import Ledger
     from rota.core.machine import Allocation, Machine
 
@@ -90,8 +90,10 @@ class Accounts:
             self.leads[record.id] = allocation
             return
         owner = self._count(allocation, time, 1)
-        if owner.standing != OWN or all(step.spec.preemptible for step in allocation.steps):
+        willing = owner.standing != OWN or all(step.spec.preemptible for step in allocation.steps)
+        if willing and not isinstance(allocation.machine, Front):
             owner.evictable[record.id] = allocation
+            owner.priorities[allocation.profile.priority] += 1
             self.evictable[owner] = None
 
     def remove(self, allocation: Allocation, time: float) -> None:
@@ -101,8 +103,10 @@ class Accounts:
             del self.leads[record.id]
             return
         owner = self._count(allocation, time, -1)
-        if owner.evictable.pop(record.id, None) and not owner.evictable:
-            del self.evictable[owner]
+        if owner.evictable.pop(record.id, None):
+            owner.priorities -= Counter([allocation.profile.priority])
+            if not owner.evictable:
+                del self.evictable[owner]
         self._learn(owner, allocation, time)
 
     def _count(self, allocation: Allocation, time: float, sign: int) -> Consumer:
@@ -112,7 +116,14 @@ class Accounts:
             consumer.settle(time)
             consumer.held.count(request, sign)
             self._unstored[consumer] = None
-        self.namespace(job.namespace).held.count(request, sign)
+        namespace = self.namespace(job.namespace)
+        namespace.held.count(request, sign)
+        for budget in (owner, owner.group, namespace):
+            if budget and budget.limits_starts:
+                if sign > 0:
+                    budget.requests[allocation.record.id] = request
+                else:
+                    del budget.requests[allocation.record.id]
         self.changed[owner] = None
         return owner
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from math import exp, inf, log
 from typing import TYPE_CHECKING
 
@@ -64,7 +65,7 @@ class Scale:
 class Budget:
     """Whatever can have limits."""
 
-    __slots__ = ("held", "kind", "limits", "limits_starts", "name")
+    __slots__ = ("held", "kind", "limits", "limits_starts", "name", "requests")
 
     def __init__(self, kind: str, name: str, limits: Limits) -> None:
         self.kind = kind
@@ -73,12 +74,23 @@ class Budget:
         self.held = Amounts()
         stated = (limits.cpus, limits.mem_mib, limits.gpus, limits.running)
         self.limits_starts = any(limit is not None for limit in stated)
+        self.requests: dict[int, Request] = {}
+        """By allocation, and only if it limits starts."""
 
 
 class Consumer(Budget):
     """Who is charged. Its figures are brought up to date only when its use changes."""
 
-    __slots__ = ("evictable", "group", "may_jump", "record", "scale", "standing", "weight")
+    __slots__ = (
+        "evictable",
+        "group",
+        "may_jump",
+        "priorities",
+        "record",
+        "scale",
+        "standing",
+        "weight",
+    )
 
     def __init__(
         self,
@@ -100,6 +112,8 @@ class Consumer(Budget):
         """Its class. A lower number is served first."""
         self.evictable: dict[int, Allocation] = {}
         """Those of its allocations that may be preempted, oldest first."""
+        self.priorities: Counter[int] = Counter()
+        """Of those."""
 
     @property
     def share(self) -> float:

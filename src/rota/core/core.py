@@ -33,8 +33,9 @@ from rota.model.records import Commit, Phase, Snapshot
 
 def _submit(state: State, event: events.Submit) -> int:
     job = state.jobs[jobs.submit(state, event)]
-    highest = max(step.lanes[0].profile.priority for step in job.steps)
-    allocations.recall_leads(state, spared_owner=event.owner, spared_from=highest)
+    if state.accounts.leads:
+        highest = max(step.lanes[0].profile.priority for step in job.steps)
+        allocations.recall_leads(state, spared_owner=event.owner, spared_from=highest)
     return job.id
 
 
@@ -93,11 +94,14 @@ class Core:
         """Close what has finished, and place what can start. Call it before `take_changes`."""
         state = self.state
         state.now = now
-        attempts.queue_due_retries(state)
-        draining.enforce_deadlines(state)
+        if state.retries_due:
+            attempts.queue_due_retries(state)
+        if state.draining:
+            draining.enforce_deadlines(state)
         cancelling.halt_broken_jobs(state)
         jobs.retire_finished(state)
-        batches.form_unsettled(state)
+        if state.unsettled:
+            batches.form_unsettled(state)
         self._look_again = state.scheduler.run()
         if state.replicated:
             self._look_again = min(self._look_again, replicas.tend(state))
@@ -137,6 +141,8 @@ class Core:
     def next_wake(self) -> float:
         """When to call `schedule` again if nothing else happens; infinite for never."""
         state = self.state
+        if not (state.retries_due or state.benched or state.draining or state.fronts):
+            return self._look_again
         times = [self._look_again, *(due for due, *_ in state.retries_due[:1])]
         if state.benched:
             state.benched = {

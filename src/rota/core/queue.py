@@ -55,11 +55,13 @@ class TaskClass:
         "key",
         "lane",
         "lanes",
+        "limited",
         "need",
         "passed",
         "request",
         "reservation",
         "since",
+        "time_s",
     )
 
     def __init__(self, key: ClassKey, lane: Lane, need: Need, accounts: Accounts) -> None:
@@ -67,6 +69,7 @@ class TaskClass:
         self.need = need
         self.request = lane.profile.request
         self.cpus = self.request.cpus
+        self.time_s = self.request.time_s or 0
         self.consumer = accounts.of(key.consumer)
         self.budgets = accounts.limited(key.consumer, key.namespace)
         self.lanes: list[Lane] = []
@@ -78,6 +81,8 @@ class TaskClass:
         self.passed = 0
         """The last walk that had no more use for it."""
         self.reservation: Reservation | None = None
+        self.limited: tuple[Lane, int, int] | None = None
+        """The last task that a limit held back, and the last allocation before that began."""
 
     @property
     def reserved(self) -> Reservation | None:

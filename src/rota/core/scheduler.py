@@ -7,6 +7,7 @@ from math import inf
 
 from rota.core import allocations
 from rota.core.machine import Machine
+from rota.core.policy.allowances import Allowances
 from rota.core.policy.backfill import Reservation
 from rota.core.policy.base import Easy, Policy
 from rota.core.policy.fair import Fair
@@ -33,6 +34,7 @@ class Scheduler:
         self.policy = policy(state)
         self.reservations: dict[Machine, Reservation] = {}
         """Those of the last pass. A machine with no free CPU needs none."""
+        self.allowances = Allowances()
         self._vacancies = Vacancies()
         self._epoch = -1
         self._next_search = -inf
@@ -81,7 +83,7 @@ class Scheduler:
                 self._evict(proposal)
             else:
                 allocations.place(state, proposal)
-        self.reservations = walk.reservations
+        self.reservations, self.allowances = walk.reservations, walk.allowances
         if search:
             look_again = search.look_again
             if search.work > _SMALL_SEARCH:

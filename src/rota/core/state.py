@@ -80,14 +80,14 @@ class State:
 
     def move(self, step: Step, positions: RangeSet, source: Phase, target: Phase) -> None:
         """Change the phase of tasks that are all in `source`."""
-        if not positions or source is target:
+        if not positions.size or source is target:
             return
         step.leave(positions, source)
         step.enter(positions, target)
         self.ledger.note_ranges(step, positions)
         if source is Phase.QUEUED or target is Phase.QUEUED:
             self.queue.update(step)
-        if step.batched:
+        if step.batch_spans:
             self.unsettle(step.batches_of(positions))
         if step.watchers and target in ENDED:
             for position in among_keys(positions, step.watchers):
@@ -100,13 +100,13 @@ class State:
         self, step: Step, positions: RangeSet, sources: Iterable[Phase], target: Phase
     ) -> RangeSet:
         """Change the phase of those that are in any of `sources`, and give them."""
-        moved = RangeSet()
+        moved = None
         for source in sources:
             if source in step.phases:
                 part = step.phases[source] & positions
                 self.move(step, part, source, target)
-                moved |= part
-        return moved
+                moved = part if moved is None else moved | part
+        return RangeSet() if moved is None else moved
 
     def reprofile(
         self, step: Step, positions: RangeSet, change: Callable[[Profile], Profile]

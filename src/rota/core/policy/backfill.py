@@ -23,14 +23,14 @@ class Reservation(NamedTuple):
 class Shadow:
     """When a reserved task will fit, if all that runs takes the whole of its stated time."""
 
-    __slots__ = ("_room", "_spare_cpus", "_waits_anyway", "reservation", "time")
+    __slots__ = ("_room", "_waits_anyway", "reservation", "spare_cpus", "time")
 
     def __init__(self, reservation: Reservation, now: float) -> None:
         self.reservation = reservation
         self._waits_anyway: bool | None = None
         machine, request = reservation.machine, reservation.lane.profile.request
         self.time, self._room = _soonest(machine, request, now)
-        self._spare_cpus = self._room.free(CPUS) - request.cpus
+        self.spare_cpus = self._room.free(CPUS) - request.cpus
 
     def lets_pass(self, request: Request, gpus: tuple[str, ...], now: float) -> bool:
         """Yes if it will have ended by then, or leaves the reserved task its room.
@@ -42,14 +42,14 @@ class Shadow:
         known = request.time_s is not None and self.time < inf
         if known and now + (request.time_s or 0) <= self.time:
             return True
-        if request.cpus <= self._spare_cpus and self._leaves_room(request, gpus):
+        if request.cpus <= self.spare_cpus and self._leaves_room(request, gpus):
             return True
         return not known and self._must_wait_anyway()
 
     def passed_by(self, request: Request, gpus: tuple[str, ...], now: float) -> None:
         if self.time == inf or now + (request.time_s or inf) > self.time:
             self._room.take(request, gpus)
-            self._spare_cpus -= request.cpus
+            self.spare_cpus -= request.cpus
 
     def _leaves_room(self, request: Request, gpus: tuple[str, ...]) -> bool:
         reserved = self.reservation.lane.profile.request

@@ -176,28 +176,25 @@ class Fair(Policy):
             return task_class.key.priority
         if granted(task_class):
             return granted(task_class) if holder.may_jump else ANY
-        gained = tally.after(taker, task_class.request, 1)
-        if taker.standing != OWN:
-            owed = [self._in_credit(one, gained.held(one).cpus) for one in (taker, holder)]
-            if any(owed):
-                fairer = self._is_fairer(taker, holder, gained)
-                return ANY if owed[0] and (fairer or not owed[1]) else NONE
-        below = 1 if holder.may_jump else ANY
+        below, request = 1 if holder.may_jump else ANY, task_class.request
         if taker.group is not holder.group:
             taker, holder = taker.group or taker, holder.group or holder
-        if not self._is_fairer(taker, holder, gained):
+        gained, lost = tally.held(taker).copy(), tally.held(holder)
+        gained.count(request, 1)
+        ours, theirs = taker.scale.share(gained), taker.scale.share(lost)
+        # The taker must still have less than the holder has now, so that none can take back.
+        fairer = ours / self.weight(taker) < theirs / self.weight(holder) * (1 - _ROUNDING)
+        if taker.standing != OWN:
+            ours_owed, theirs_owed = (
+                self._in_credit(taker, gained.cpus),
+                self._in_credit(holder, lost.cpus),
+            )
+            if ours_owed or theirs_owed:
+                return ANY if ours_owed and (fairer or not theirs_owed) else NONE
+        if not fairer:
             return NONE
-        ours, theirs = (
-            self.pressure(one, one.scale.share(gained.held(one))) for one in (taker, holder)
-        )
-        if ours >= theirs:  # The victim would be first in line again, and get the next room.
+        if self.pressure(taker, ours) >= self.pressure(holder, theirs):
+            # The victim would be first in line again, and get the next room.
             tally.look_again = self.state.now + max(1, taker.scale.recent_s / _REFRESHES)
             return NONE
         return below
-
-    def _is_fairer(self, taker: Consumer, holder: Consumer, gained: Tally) -> bool:
-        """Whether the taker would still have less than the holder has, so none can take back."""
-        ours, theirs = (
-            one.scale.share(gained.held(one)) / self.weight(one) for one in (taker, holder)
-        )
-        return ours < theirs * (1 - _ROUNDING)

@@ -24,12 +24,14 @@ class Leading(Turns):
     def __init__(self, state: State, policy: Policy, machines: list[Machine]) -> None:
         super().__init__(state, policy)
         self._machines = machines
+        self._awaited: set[object] = set()
+        """Limits that an earlier task waits for. An heir would keep their allowance from it."""
 
     def proposals(self) -> Iterator[Placement]:
         while self._machines and (turn := self.next()):
             task_class, lane = turn
             machines, reached = self._usable(task_class, lane), limits_reached(self._state, lane)
-            if not machines:
+            if not machines or not self._awaited.isdisjoint(task_class.budgets):
                 self.pass_over(task_class)
                 continue
             # An heir takes the place of a task that counts against the same limits.
@@ -40,6 +42,7 @@ class Leading(Turns):
             if lane.task_class is None:
                 continue
             if reached or on_trial(lane):
+                self._awaited.update(limit.of for limit in reached if limit.each <= limit.limit)
                 self.skip(task_class, lane, reached[0] if reached else None)
             else:
                 self.pass_over(task_class)

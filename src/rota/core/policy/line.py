@@ -24,6 +24,8 @@ class Walk:
         self.number = next(_WALKS)
         self.widest = inf
         """Classes that need more CPUs than this are of no further interest."""
+        self.spare = self.longest_s = inf
+        """Nor are those that need more CPUs than are spare, and state a longer time."""
 
     def pass_over(self, task_class: TaskClass) -> None:
         task_class.passed = self.number
@@ -69,9 +71,11 @@ class Line(_Sorted[TaskClass]):
         """The first class that the walk still wants."""
         items, widest, number = self.items, walk.widest, walk.number
         for at in self._rest(walk):
-            if items[at].cpus <= widest and items[at].passed != number:
+            one = items[at]
+            fits = one.cpus <= widest and (one.cpus <= walk.spare or one.time_s <= walk.longest_s)
+            if fits and one.passed != number:
                 self._mark = at
-                return items[at]
+                return one
         self._mark = len(items)
         return None
 

@@ -8,9 +8,11 @@ from itertools import islice
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
+from rota.core.consumers import Budget
 from rota.core.job import Lane
-from rota.core.limits import limits_reached, on_trial
+from rota.core.limits import Limit, limits_reached, on_trial
 from rota.core.machine import Machine
+from rota.core.policy.allowances import Allowances
 from rota.core.policy.backfill import Reservation, Shadow
 from rota.core.policy.base import Policy, Reserves
 from rota.core.policy.broker import Broker
@@ -26,6 +28,7 @@ from rota.core.room import CPUS, Shortfall
 if TYPE_CHECKING:
     from rota.core.state import State
 
+_SLACK_S = 1e-3
 _LIKELY = 16
 """How many of the machines that last had a change are weighed for a reservation."""
 
@@ -91,6 +94,7 @@ class Pass(Turns):
         )
         """Whether a task that has no room may still get somewhere."""
         self._stuck: set[Need] = set()
+        self.allowances = Allowances()
         self._shadows: dict[Machine, Shadow] = {}
         self.reservations: dict[Machine, Reservation] = {}
 
@@ -129,10 +133,10 @@ class Pass(Turns):
     def _propose(self, task_class: TaskClass, lane: Lane) -> Placement | Eviction | None:
         reached = limits_reached(self._state, lane)
         if reached or on_trial(lane):
-            self.skip(task_class, lane, reached[0] if reached else None)
+            self._hold_back(task_class, lane, reached)
             return None
         matches = self.matches(task_class, lane)
-        if matches is None:
+        if matches is None or (self.allowances.kept and self.allowances.in_the_way(task_class)):
             self.pass_over(task_class)
             return None
         if task_class.need not in self._stuck and (found := self._place(task_class, lane, matches)):
@@ -146,10 +150,19 @@ class Pass(Turns):
         self._reserve(task_class, lane, matches)
         return None
 
+    def _hold_back(self, task_class: TaskClass, lane: Lane, reached: list[Limit]) -> None:
+        self.skip(task_class, lane, reached[0] if reached else None)
+        if reached and all(isinstance(one.of, Budget) and one.each <= one.limit for one in reached):
+            matches = self.matches(task_class, lane)
+            for limit in reached if matches and (matches.ranks or matches.fronts) else ():
+                self.allowances.keep(task_class, lane, limit, self._state.counters.allocation)
+
     def is_blocked(self, task_class: TaskClass) -> bool:
-        matches = task_class.lane and self.matches(task_class, task_class.lane)
-        if not matches:
+        lane = task_class.lane
+        if lane is None or (matches := self.matches(task_class, lane)) is None:
             return False
+        if task_class.budgets and (task_class.limited or limits_reached(self._state, lane)):
+            return True
         return not any(self._vacancies.rooms(task_class.need, task_class.request, matches))
 
     def _place(self, task_class: TaskClass, lane: Lane, matches: Matches) -> Placement | None:
@@ -179,12 +192,17 @@ class Pass(Turns):
                 return False
         if machine not in self.reservations:
             return True
+        shadow = self._shadow(machine)
+        if passes := shadow.lets_pass(request, gpus, self._now):
+            shadow.passed_by(request, gpus, self._now)
+        if self.widest < inf and len(self._vacancies.open) == 1:
+            self.spare, self.longest_s = shadow.spare_cpus, shadow.time - self._now + _SLACK_S
+        return passes
+
+    def _shadow(self, machine: Machine) -> Shadow:
         if machine not in self._shadows:
             self._shadows[machine] = Shadow(self.reservations[machine], self._now)
-        if not self._shadows[machine].lets_pass(request, gpus, self._now):
-            return False
-        self._shadows[machine].passed_by(request, gpus, self._now)
-        return True
+        return self._shadows[machine]
 
     def _make_way(
         self, task_class: TaskClass, lane: Lane, matches: Matches
@@ -192,11 +210,11 @@ class Pass(Turns):
         """Take a machine back from guests, or go to another queue, or else preempt an equal."""
         eviction = None
         if self._search:
-            machines = matches.ranks
-            if task_class.key.unwanted:
-                machines = dict.fromkeys(sift(lane, matches, self._now)[0], 0)
+            wanted = sift(lane, matches, self._now)[0] if task_class.key.unwanted else matches.ranks
             self._claims.recount()
-            eviction = self._search.eviction(task_class, lane, machines)
+            eviction = self._search.eviction(
+                task_class, lane, lambda m: m in wanted and self._may_clear(m, task_class)
+            )
         if eviction:
             of, standing = self._state.accounts.of, task_class.consumer.standing
             if all(of(held.job.record.owner).standing > standing for held in eviction.victims):
@@ -204,6 +222,13 @@ class Pass(Turns):
         if matches.fronts and (front := Broker(self._state, self._now).choose(lane, matches)):
             return Placement(lane, front)
         return eviction
+
+    def _may_clear(self, machine: Machine, task_class: TaskClass) -> bool:
+        """Preempting is no way past a reservation."""
+        if machine not in self.reservations:
+            return True
+        gpus = tuple(gpu.id for gpu in machine.room.gpus)  # Any of them may be the one it gets.
+        return self._shadow(machine).lets_pass(task_class.request, gpus, self._now)
 
     def _reserve(self, task_class: TaskClass, lane: Lane, matches: Matches) -> None:
         reserves = self._policy.reserves

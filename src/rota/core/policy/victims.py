@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -44,11 +45,11 @@ class Search:
         """Of those that were spared for being new, the first whose time will be up."""
 
     def eviction(
-        self, task_class: TaskClass, lane: Lane, machines: Collection[Machine]
+        self, task_class: TaskClass, lane: Lane, allowed: Callable[[Machine], bool]
     ) -> Eviction | None:
         """Nobody is evicted unless the task can then start, or for work of a higher class."""
         tally = self._claims.tally()
-        eligible = self._eligible(task_class, lane, machines, tally)
+        eligible = self._eligible(task_class, lane, allowed, tally)
         self.look_again = min(self.look_again, tally.look_again)
         for standing in sorted({holder.standing for holder in eligible.values()}, reverse=True):
             by_machine: dict[Machine, list[Allocation]] = {}
@@ -63,26 +64,28 @@ class Search:
         return None
 
     def _eligible(
-        self, task_class: TaskClass, lane: Lane, machines: Collection[Machine], tally: Tally
+        self, task_class: TaskClass, lane: Lane, allowed: Callable[[Machine], bool], tally: Tally
     ) -> dict[Allocation, Consumer]:
         state, taker, eligible = self._state, task_class.consumer, {}
         # Room that is being cleared for a task which has since left may turn out to be enough.
         unclaimed = {claim.machine for claim in self._claims if claim.lane.task_class is None}
+
+        @cache
+        def usable(machine: Machine) -> bool:
+            open_ = machine.takes_work(state.now) and machine.admits(lane, state.now)
+            return open_ and machine not in unclaimed and allowed(machine)
+
         self.work += len(state.accounts.evictable)
         for holder in state.accounts.evictable:
             below = self._policy.takes_below(task_class, holder, tally)
-            if below == NONE:
+            if below <= min(holder.priorities):
                 continue
             self.work += len(holder.evictable)
             reclaimed = taker.standing == OWN != holder.standing
             for held in holder.evictable.values():
-                machine = held.machine
                 if held.record.eviction or (below != ANY and held.profile.priority >= below):
                     continue
-                if machine not in machines or machine in unclaimed:
-                    continue
-                usable = machine.takes_work(state.now) and machine.admits(lane, state.now)
-                if usable and (reclaimed or self._has_had_its_run(held)):
+                if usable(held.machine) and (reclaimed or self._has_had_its_run(held)):
                     eligible[held] = holder
         return eligible
 

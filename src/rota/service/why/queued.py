@@ -59,6 +59,10 @@ def _why_lane(state: State, lane: Lane, position: int, now: float) -> Explanatio
     if on_trial(lane):
         line = "Nothing in its job has succeeded yet, so retries go first (max_fails)."
         return Explanation("limit", [line])
+    if kept := lane.task_class and state.scheduler.allowances.in_the_way(lane.task_class):
+        budget, first = kept[0], kept[1].step.id
+        line = f"What the {budget.kind} {budget.name} may still have is kept for {first}"
+        return Explanation("limit", [f"{line}, which is ahead and needs more."])
     if preempting := why_preempting(state, lane, position):
         return preempting
     found = _why_no_machine(state, lane, position, matches, now)

@@ -58,7 +58,7 @@ def why_not_preempting(state: State, lane: Lane, machines: list[Machine]) -> lis
     if lane.task_class is None or not state.accounts.evictable:
         return []
     search = Search(state, state.scheduler.policy, state.scheduler.claims)
-    if search.eviction(lane.task_class, lane, set(machines)) or search.protected is None:
+    if search.eviction(lane.task_class, lane, machines.__contains__) or search.protected is None:
         return []
     held, wait = search.protected, format_duration(max(1, search.look_again - state.now))
     name = f"{allocation_id(held.record.id)} (job {held.job.id}, {held.job.record.owner})"
