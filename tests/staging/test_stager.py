@@ -152,6 +152,7 @@ async def test_shared_inputs_go_once_and_only_unneeded_blobs_are_trimmed(world):
     await asyncio.gather(*map(world.send, same))
     assert world.line.moved < len(LARGE) + 1000
 
+    (world.far / "cache/the-users-own").write_bytes(b"z" + LARGE)
     for allocation in (others := [world.submit("true", inputs=[name]) for name in "bc"]):
         await world.send(allocation)
     for allocation in others:
@@ -160,7 +161,7 @@ async def test_shared_inputs_go_once_and_only_unneeded_blobs_are_trimmed(world):
     while len(os.listdir(world.home / "staging/hpc/tickets")) > len(same):
         await asyncio.sleep(0.02)
     blobs = [path.read_bytes() for path in (world.far / "cache").iterdir()]
-    assert [blob[:1] for blob in blobs if len(blob) > 1000] == [b"a"]
+    assert sorted(blob[:1] for blob in blobs if len(blob) > 1000) == [b"a", b"z"]
 
 
 @story

@@ -9,6 +9,7 @@ from __future__ import annotations
 import errno
 import hashlib
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -19,6 +20,8 @@ from .errands import CHUNK, Append, Errand, List, Remove
 
 PIN_LIFE_S = 90 * 86400
 """By then, its server is taken to have gone for good."""
+_BLOB, _PIN = re.compile(r"[0-9a-f]{64}(\.\w+)?"), re.compile(r"[0-9a-f]{16}")
+"""A provider's `dir` may have had a folder named `cache`, and what else it holds is left alone."""
 _PIECE = 2**16
 """Small, since a slot's own peak memory blurs the figures of its tasks."""
 
@@ -124,7 +127,7 @@ class Trim(Errand[None]):
 
     def perform(self) -> None:
         blobs = []
-        for name in List(f"{self.root}/cache").perform():
+        for name in filter(_BLOB.fullmatch, List(f"{self.root}/cache").perform()):
             with suppress(FileNotFoundError):
                 found = os.lstat(blob_path(self.root, name))
                 blobs.append((found.st_mtime_ns, name, found.st_size))
@@ -142,7 +145,7 @@ class Trim(Errand[None]):
 
     def _pinned(self) -> set[str]:
         pinned: set[str] = set()
-        for name in List(f"{self.root}/pins").perform():
+        for name in filter(_PIN.fullmatch, List(f"{self.root}/pins").perform()):
             with suppress(FileNotFoundError), open(path := f"{self.root}/pins/{name}") as file:
                 if time.time() - os.fstat(file.fileno()).st_mtime < PIN_LIFE_S:
                     pinned.update(file.read().split())
