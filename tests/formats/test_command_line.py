@@ -91,23 +91,10 @@ def test_a_script_runs_with_its_arguments(tmp_path, name, text, mode):
     assert output(task) == "--mem $x\n"
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "said"),
-    [
-        ("a.sh", "#!/bin/sh\n#SBATCH -c 2\n", "a.sh:2: reading #SBATCH lines is not built yet"),
-        ("a.sh", "#!/bin/sh\r\ntrue\r\n", "Windows line endings"),
-        ("a.sub", "executable = x\nqueue 3\n", "HTCondor submit files is not built yet"),
-        ("a.dag", "JOB A a.sub\n", "DAGMan files is not built yet"),
-        ("a.jdf", "job :\ntask :\n remote : x\n", "OurGrid job files is not built yet"),
-        ("a.json", '{"Job": {"TaskGroups": []}}', "Nomad jobs is not built yet"),
-        ("a.txt", "echo 1\necho 2\n", "list of commands is not built yet"),
-    ],
-)
-def test_a_file_that_cannot_be_run_yet_is_said_to_be_so(tmp_path, name, text, said):
-    (tmp_path / name).write_bytes(text.encode())
-    with pytest.raises(InputError) as caught:
-        prepare([name], {})
-    assert said in str(caught.value)
+def test_a_shell_script_with_windows_line_endings_is_refused(tmp_path):
+    (tmp_path / "a.sh").write_bytes(b"#!/bin/sh\r\ntrue\r\n")
+    with pytest.raises(InputError, match="Windows line endings"):
+        prepare(["a.sh"], {})
 
 
 def test_an_array_has_its_own_indices_and_limit():

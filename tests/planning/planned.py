@@ -39,7 +39,7 @@ class Planned:
             described["rules"] = "rules.yaml"
         write("job.yaml", described)
         if done is None and providers is None:
-            self.job, parameters, self.warnings, self.settings, chains, self.remarks = prepare(
+            self.job, parameters, self.warnings, self.settings, chains, self.remarks, _ = prepare(
                 ["job.yaml"], options
             )
         else:
@@ -49,7 +49,7 @@ class Planned:
         self.preview = Preview(self.job, parameters, chains)
 
     def _plan(self, options, done, providers):
-        job, parameters, warnings, settings, chains, _ = resolve(
+        job, parameters, warnings, settings, chains, *_ = resolve(
             *read_command_line(["job.yaml"], False, options), {}
         )
         steps = [

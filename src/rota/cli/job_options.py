@@ -52,6 +52,7 @@ _MAX_PARALLEL = _Option(
 )
 _JOB = (
     _Option("--wrap", "TEXT", "Run this shell text."),
+    _Option("--format", "NAME", "job, script, sbatch, condor, dag, jdf, nomad or commands."),
     _Option("-J --name --job-name", "NAME", "The job's name."),
     _Option("-a --array", "RANGE", "A task for each index, like 1-100, 0-20:5 or 1,3,7-9%2."),
     _Option("--param", "NAME=A,B", "Sweep over values, or replace a parameter's.", repeats=True),
@@ -86,7 +87,6 @@ _JOB = (
     _Option("-A --account", "NAME", "Short for --option account=NAME."),
     _Option("--gres", "LIST", "Slurm's generic resources. gpu:2 reserves two GPUs."),
 )
-_PLANNED_VALUES = ("--format",)
 
 
 def job_options(command: _Command) -> _Command:
@@ -104,12 +104,9 @@ def job_options(command: _Command) -> _Command:
         prepared = prepare(job_words, options, came_after_dashes())
         return command(*args, prepared=prepared, **rest)
 
-    decorated = _add(_JOB, with_job)
-    for flags in _PLANNED_VALUES:
-        decorated = planned_option(*flags.split())(decorated)
     return click.argument(
         "job_words", cls=JobWords, nargs=-1, type=click.Path(), metavar="FILE | -- COMMAND [ARG]..."
-    )(decorated)
+    )(_add(_JOB, with_job))
 
 
 def change_options(*, max_parallel: bool) -> Callable[[_Command], _Command]:
@@ -127,18 +124,6 @@ def change_options(*, max_parallel: bool) -> Callable[[_Command], _Command]:
         return _add(options, with_changes)
 
     return decorate
-
-
-def planned_option(*flags: str, is_flag: bool = False) -> Callable[[_Command], _Command]:
-    """A documented option that is not built yet, and says so."""
-
-    def refuse(ctx: click.Context, option: click.Parameter, value: object) -> None:
-        if value and not ctx.resilient_parsing:
-            raise InputError("this option is not built yet.", "Leave it out.", Origin(flags[-1]))
-
-    return click.option(
-        *flags, is_flag=is_flag or None, hidden=True, expose_value=False, callback=refuse
-    )
 
 
 def _add(options: tuple[_Option, ...], command: _Command) -> _Command:

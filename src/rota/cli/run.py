@@ -17,7 +17,7 @@ from rota.cli.summary import summarise, summarise_lone_task
 from rota.cli.watch import Watcher
 from rota.client.api import Client
 from rota.client.logs import LogReader
-from rota.client.prepare import Prepared
+from rota.client.prepare import Prepared, check_honoured
 from rota.model.job import JobSpec
 from rota.model.requests import Action, Selection, Verb
 from rota.model.states import Outcome, TaskState
@@ -52,6 +52,7 @@ def run(prepared: Prepared, as_json: bool) -> None:
     """
     for warning in prepared.warnings:
         warn(warning)
+    check_honoured(prepared)
     watcher = Watcher()
     client = watcher.client
     if prepared.job.steps[0].pty:

@@ -7,7 +7,7 @@ from rota.cli.job_options import JOB_CONTEXT, job_options
 from rota.cli.output import json_option, print_json, warn
 from rota.cli.staleness import warn_if_stale
 from rota.client.api import Client
-from rota.client.prepare import Prepared
+from rota.client.prepare import Prepared, check_honoured
 
 
 @click.command(
@@ -25,6 +25,7 @@ def submit(prepared: Prepared, as_json: bool) -> None:
     """Submit a job file or a command, print the job's id, and return."""
     for warning in prepared.warnings:
         warn(warning)
+    check_honoured(prepared)
     client = Client()
     warn_if_stale(client)
     submitted = client.submit(prepared.job)

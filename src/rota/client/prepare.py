@@ -22,6 +22,7 @@ from rota.planning.resolve import Resolved, resolve
 
 Prepared = Resolved
 """With what is up to date marked, and its batches planned."""
+_MOST_LISTED = 9
 
 
 @contextmanager
@@ -46,9 +47,13 @@ def prepare(words: Sequence[str], options: Options, is_command: bool = False) ->
             "the current folder no longer exists.", "Change to one that does."
         ) from None
     draft, overrides = read_command_line(words, is_command, options)
-    job, parameters, warnings, settings, chains, remarks = resolve(
+    job, parameters, warnings, settings, chains, remarks, refusals = resolve(
         draft, overrides, os.environ, os.uname().nodename, elsewhere=cache(_may_run_elsewhere)
     )
+    if refusals or (draft.imported and any(step.container for step in job.steps)):
+        from rota.planning.refusals import judge
+
+        job, refusals = judge(job, settings, refusals, _providers([]), _has_program)
     if any(step.outputs for step in job.steps):
         from rota.client.freshness import mark_up_to_date
 
@@ -62,7 +67,23 @@ def prepare(words: Sequence[str], options: Options, is_command: bool = False) ->
         remarks += plan.splits + plan.notes
     job = msgspec.structs.replace(job, umask=own_umask())
     _check_sendable(job)
-    return Prepared(job, parameters, warnings, settings, chains, remarks)
+    return Prepared(job, parameters, warnings, settings, chains, remarks, refusals)
+
+
+def check_honoured(prepared: Prepared) -> None:
+    """Raise InputError for a job that would not do what its file says, naming every reason."""
+    if prepared.refusals:
+        first, *others = prepared.refusals
+        listed = [*map(str, others[:_MOST_LISTED])]
+        if len(others) > _MOST_LISTED:
+            listed.append(f"... and {len(others) - _MOST_LISTED:,} more. `rota plan` lists them.")
+        raise InputError(first.cause, "\n".join([first.mend, *listed]), first.origin)
+
+
+def _has_program(name: str) -> bool:
+    from shutil import which
+
+    return which(name) is not None
 
 
 def _providers(warnings: list[str]) -> dict[str, ProviderConfig]:

@@ -3,9 +3,8 @@
 import os
 import re
 from collections.abc import Sequence
-from functools import partial
 
-from rota.formats import detect, names, nodes, slurm
+from rota.formats import detect, names, nodes, readers, slurm
 from rota.formats.files import STDIN, check_utf8
 from rota.formats.nodes import Node
 from rota.formats.options import (
@@ -22,10 +21,10 @@ from rota.formats.options import (
 from rota.formats.parallel import SEPARATORS, Placeholders, split_arguments
 from rota.formats.settings import step_layer
 from rota.formats.shell import mentions
+from rota.formats.source import declared
 from rota.model import text
 from rota.model.draft import Command, Declaration, JobDraft, Layer, Overrides, Setting, StepDraft
 from rota.model.errors import InputError, Origin
-from rota.model.job import Table
 
 _COMMAND_LINE = Origin("command line")
 _ARGUMENT = re.compile(r"arg[0-9]+")
@@ -49,8 +48,13 @@ def read_command_line(
     check_utf8(words)
     params = param_options(options)
     from_file = bool(words) and not is_command and "wrap" not in options
-    if from_file and names_job_file(words[0]):
-        draft = _job_file(words, options)
+    kind = readers.format_named(option_node(options, "format")) if "format" in options else None
+    if kind and not from_file:
+        raise InputError(
+            "a format is for a file.", "Name one, or - for stdin.", origin_of("format")
+        )
+    if from_file and _is_read(words[0], kind):
+        draft = readers.read_file(words[0], kind, words[1:], options)
     else:
         script = from_file and os.path.isfile(words[0])
         draft, params = _one_step(words, script, options, params), {}
@@ -69,22 +73,11 @@ def read_command_line(
     return draft, Overrides(job, params, every_step, steps, forced_steps(options, step_names))
 
 
-def _job_file(words: Sequence[str], options: Options) -> JobDraft:
-    from rota.formats.job_file import read_job_file
-
-    source = detect.job_file_text(words[0])
-    if words[1:]:
-        raise InputError(
-            f'"{words[1]}" follows a job file, which takes no arguments.',
-            "Name one file. To change a parameter, use --param NAME=A,B.",
-        )
-    if "array" in options:
-        raise InputError(
-            "an array is for a script or a command, not for a job file.",
-            'Give the step "each", over a parameter like {range: 1-100}.',
-            origin_of("array"),
-        )
-    return read_job_file(source, words[0])
+def _is_read(path: str, kind: str | None) -> bool:
+    """As opposed to run as it is."""
+    if kind:
+        return kind != "script" or not os.path.isfile(path)
+    return names_job_file(path) or (os.path.isfile(path) and detect.has_directives(path))
 
 
 def _one_step(
@@ -99,6 +92,8 @@ def _one_step(
     else:
         program, step = _command(words, script, placeholders)
         warnings += _mistaken_for_shell(words, params)
+        if script and "format" not in options and (late := detect.late_directive(words[0])):
+            warnings.append(f"{late}: #SBATCH is ignored after the first command, as by Slurm.")
     settings = {"name": Setting(names.job_name(program), _COMMAND_LINE)}
     each = list(params)
     if "array" in options:
@@ -110,16 +105,12 @@ def _one_step(
     for table in tables:
         if taken := next((name for name in table.names if name in params), None):
             raise InputError(f'"{taken}" is taken.', "Choose another name.", params[taken].origin)
-        params = {**params, table.names[0]: Declaration(_COMMAND_LINE, partial(_same, table))}
+        params = {**params, table.names[0]: declared(table, _COMMAND_LINE)}
         each += table.names
     step["each"] = Setting([Setting(name, _COMMAND_LINE) for name in each], _COMMAND_LINE)
     draft = StepDraft(names.step_name(program), _COMMAND_LINE, step, indexed="array" in options)
     folder = _folder(options) if "chdir" in options else os.getcwd()
     return JobDraft(_COMMAND_LINE, folder, settings, params, {}, [draft], warnings)
-
-
-def _same(table: Table) -> Table:
-    return table
 
 
 def _wrap(words: list[str], options: Options, placeholders: Placeholders) -> tuple[str, Layer]:

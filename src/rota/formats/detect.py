@@ -3,11 +3,8 @@
 import os
 import re
 
-from rota.formats.files import STDIN, label, read_text, unreadable
-from rota.formats.nodes import not_built
+from rota.formats.files import unreadable
 from rota.model.errors import InputError, Origin
-
-MAX_JOB_FILE_MIB = 16
 
 _HEAD_BYTES = 65536
 _JOB_FILE_ENDINGS = (".yaml", ".yml", ".json")
@@ -20,14 +17,24 @@ _INTERPRETERS = {
     ".rb": "ruby",
 }
 _JOB_FILE = re.compile(r"""^["']?(?:steps|params|defaults)["']?\s*:|\A\s*\{""", re.MULTILINE)
+_KEY = re.compile(r"^[\w-]+:(\s|$)", re.MULTILINE)
 _SBATCH = re.compile(r"^#SBATCH\b", re.MULTILINE)
+_SBATCH_HEADER = re.compile(r"\A(?:[ \t\r]*(?:#(?!SBATCH\b).*)?\n)*+#SBATCH\b")
 _NOMAD = r'\A\s*\{[\s\S]*?"TaskGroups"\s*:|^job\s+"[^"\n]*"\s*\{'
-_PLANNED = {
-    "Nomad jobs": _NOMAD,
-    "DAGMan files": r"^[ \t]*(?:JOB|SPLICE|SUBDAG[ \t]+EXTERNAL)[ \t]+[^\s:=]+[ \t]+\S",
-    "HTCondor submit files": r"^[ \t]*(?:executable[ \t]*=|queue(?:[ \t]+[^:=\s].*)?$)",
-    "OurGrid job files": r"\A(?:\s|#.*\n)*+job[ \t]*:[\s\S]*?^[ \t]*task[ \t]*:",
+_SIGNS = {
+    "nomad": _NOMAD,
+    "jdf": r"\A(?:\s|#.*\n)*+job[ \t]*:[\s\S]*?^[ \t]*task[ \t]*:",
+    "dag": r"^[ \t]*(?:JOB|SPLICE|SUBDAG[ \t]+EXTERNAL)[ \t]+[^\s:=]+[ \t]+\S",
+    "condor": r"^[ \t]*(?:executable[ \t]*=|queue(?:[ \t]+[^:=\s].*|[ \t]*)$)",
 }
+_ENDINGS = {".jdf": "jdf", ".dag": "dag", ".nomad": "nomad", ".hcl": "nomad"}
+_ENDINGS |= dict.fromkeys((".sub", ".submit", ".condor"), "condor")
+_FAINT_SIGNS = {
+    "jdf": r"\A(?:\s|#.*\n)*+(?:job|task)[ \t]*:",
+    "dag": r"^[ \t]*(?:(?-i:NODE|FINAL|JOB)[ \t]|INCLUDE[ \t]|PARENT[ \t].*[ \t]CHILD[ \t])",
+    "condor": r"^[ \t]*[+\w.]+[ \t]+=[ \t]",
+}
+"""Of a file that is broken or incomplete, whose lines must not be run as commands."""
 
 
 def is_script(path: str) -> bool:
@@ -39,26 +46,32 @@ def is_script(path: str) -> bool:
         return True
     if _SBATCH.search(head):
         return True
-    return os.access(path, os.X_OK) and not _JOB_FILE.search(head) and not _planned(head)
+    return os.access(path, os.X_OK) and not _JOB_FILE.search(head) and not _shown(_SIGNS, head)
 
 
-def job_file_text(path: str) -> str:
-    """The text of a file that is no script, unless it is of a format that is not built yet."""
-    text = read_text(path, MAX_JOB_FILE_MIB)
-    head, origin = text[:_HEAD_BYTES], Origin(label(path))
-    named = path.lower().endswith(_JOB_FILE_ENDINGS)
-    if re.search(_NOMAD, head) or not (named or _JOB_FILE.search(text)):
-        if kind := _planned(head):
-            raise not_built(f"reading {kind}", origin, "Describe the work in a job file.")
-        if text.strip() and not re.search(r"^[\w-]+:(\s|$)", head, re.MULTILINE):
-            raise InputError(
-                'this is neither a job file, which has "steps:", nor a script, which starts with '
-                '"#!". Reading a list of commands is not built yet.',
-                "To run each line as a task: rota run --wrap 'eval {}' :::: "
-                + (path if path == STDIN else "FILE"),
-                origin,
-            )
-    return text
+def has_directives(path: str) -> bool:
+    """Whether Slurm would find `#SBATCH` lines in this script. Later ones are comments to it."""
+    return bool(_SBATCH_HEADER.match(_head(path)))
+
+
+def late_directive(path: str) -> Origin | None:
+    head = _head(path)
+    found = None if head.startswith("\x7fELF") else _SBATCH.search(head)
+    return found and Origin(path, head.count("\n", 0, found.start()) + 1)
+
+
+def recognise(text: str, path: str) -> str:
+    """The format of a file that is not to be run as it is. A name counts only if content fails."""
+    head = text[:_HEAD_BYTES]
+    if head.startswith("#!") or _SBATCH_HEADER.match(head):
+        if _SBATCH_HEADER.match(head) or not _JOB_FILE.search(text):
+            return "sbatch" if _SBATCH.search(head) else "script"
+    if re.search(_NOMAD, text):
+        return "nomad"
+    if path.lower().endswith(_JOB_FILE_ENDINGS) or _JOB_FILE.search(text) or not text.strip():
+        return "job"
+    found = _shown(_SIGNS, head) or _ENDINGS.get(_ending(path)) or _shown(_FAINT_SIGNS, head)
+    return found or ("job" if _KEY.search(head) else "commands")
 
 
 def script_argv(path: str) -> list[str]:
@@ -68,24 +81,23 @@ def script_argv(path: str) -> list[str]:
         if not os.access(path, os.X_OK):
             raise InputError(f'"{path}" is not executable.', "Make it so, with chmod +x.")
         return [absolute]
-    if directive := _SBATCH.search(head):
-        raise not_built(
-            "reading #SBATCH lines",
-            Origin(path, head.count("\n", 0, directive.start()) + 1),
-            f"To ignore them, give the requests as options and end with: -- bash {path}",
-        )
     first = head.partition("\n")[0]
-    named = first[2:].strip().split(None, 1) if first.startswith("#!") else []
-    interpreter = named or [_INTERPRETERS.get(_ending(path), "bash")]
-    if first.endswith("\r") and re.search(r"\b(ba|da|z|k)?sh\b", " ".join(interpreter)):
+    words = interpreter(first, path)
+    if first.endswith("\r") and re.search(r"\b(ba|da|z|k)?sh\b", " ".join(words)):
         raise InputError(
             "the script has Windows line endings, which a shell cannot read.",
             "Convert it with dos2unix.",
             Origin(path, 1),
         )
     with open(path, "rb") as file:
-        direct = file.read(2) == b"#!" and named and not first.endswith("\r")
-    return [absolute] if direct and os.access(path, os.X_OK) else [*interpreter, absolute]
+        direct = file.read(2) == b"#!" and first[2:].strip() and not first.endswith("\r")
+    return [absolute] if direct and os.access(path, os.X_OK) else [*words, absolute]
+
+
+def interpreter(first_line: str, path: str) -> list[str]:
+    """As the kernel reads `#!`: a program, and at most one argument."""
+    named = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else []
+    return named or [_INTERPRETERS.get(_ending(path), "bash")]
 
 
 def _ending(path: str) -> str:
@@ -100,6 +112,6 @@ def _head(path: str) -> str:
         raise unreadable(path, error) from None
 
 
-def _planned(head: str) -> str | None:
+def _shown(signs: dict[str, str], head: str) -> str | None:
     flags = re.MULTILINE | re.IGNORECASE
-    return next((kind for kind, sign in _PLANNED.items() if re.search(sign, head, flags)), None)
+    return next((kind for kind, sign in signs.items() if re.search(sign, head, flags)), None)

@@ -1,18 +1,15 @@
 """rota's own job file."""
 
 import os
-import re
 
 from rota.formats import nodes
-from rota.formats.files import STDIN, label
-from rota.formats.names import job_name
 from rota.formats.nodes import Node
 from rota.formats.options import rules_reader
 from rota.formats.params import declare
 from rota.formats.settings import JOB_VALUES, STEP_KEYS, job_layer, step_layer
+from rota.formats.source import Source
 from rota.formats.yaml_nodes import read_yaml
 from rota.model.draft import JobDraft, Setting, StepDraft
-from rota.model.errors import Origin
 from rota.model.limits import MAX_STEPS
 from rota.model.validate import check_step_name
 
@@ -20,8 +17,8 @@ _KEYS = ("steps", "params", "defaults", "rules", *JOB_VALUES)
 _STEPS_EXAMPLE = "steps: {hello: {run: echo hello}}"
 
 
-def read_job_file(text: str, path: str) -> JobDraft:
-    root = read_yaml(text, label(path))
+def read(source: Source) -> JobDraft:
+    root = read_yaml(source.text, source.at().file)
     # Keys that start with "x-" are a place for anchors.
     entries = nodes.mapping(root, _STEPS_EXAMPLE)
     entries = {key: node for key, node in entries.items() if not key.startswith("x-")}
@@ -33,16 +30,14 @@ def read_job_file(text: str, path: str) -> JobDraft:
             )
     nodes.check_keys(entries, "a job file", _KEYS)
     absent = Node("", root.origin)
-    piped = path == STDIN or re.match(r"/dev/(fd/|stdin)|/proc/self/fd/", path)
-    folder = "" if piped else os.path.dirname(path)
-    name = job_name("job" if piped else os.path.splitext(os.path.basename(path))[0])
+    folder = "" if source.piped else os.path.dirname(source.path)
     settings = {key: found for key, found in job_layer(entries).items() if found.value is not None}
     params = nodes.mapping(entries.get("params", absent), "depth: [10, 30]")
     defaults = nodes.mapping(entries.get("defaults", absent), "{time: 10m}")
     return JobDraft(
-        origin=Origin(label(path)),
-        dir=os.path.realpath(folder) if ".." in folder.split("/") else os.path.abspath(folder),
-        settings={"name": Setting(name, root.origin), **settings},
+        origin=source.at(),
+        dir=source.folder,
+        settings={"name": Setting(source.name, root.origin), **settings},
         params={name: declare(name, node, folder) for name, node in params.items()},
         defaults=step_layer(defaults, '"defaults"'),
         steps=_steps(entries.get("steps", absent)),

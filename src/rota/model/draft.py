@@ -4,7 +4,7 @@ Formats make drafts, and planning resolves them. Settings come in *layers*, whos
 (`mem`, `retries.delay`, `env.TZ`), so that a stronger layer hides a weaker one value by value.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from rota.model.errors import InputError, Origin
@@ -118,6 +118,19 @@ class StepDraft(NamedTuple):
     indexed: bool = False
 
 
+class Refusal(NamedTuple):
+    """Something in a file that would change the result, and that rota cannot honour."""
+
+    cause: str
+    mend: str
+    origin: Origin
+    engine: str | None = None
+    """One that can. If there are providers with it, the job is confined to them instead."""
+
+    def __str__(self) -> str:
+        return str(InputError(self.cause, self.mend, self.origin))
+
+
 class JobDraft(NamedTuple):
     origin: Origin
     dir: str
@@ -129,6 +142,9 @@ class JobDraft(NamedTuple):
     warnings: list[str]
     rules: Callable[[], Rules] | None = None
     """They are read late, since the command line may replace them."""
+    refusals: Sequence[Refusal] = ()
+    imported: bool = False
+    """Whether it was written for another tool."""
 
 
 class Overrides(NamedTuple):

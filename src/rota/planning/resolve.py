@@ -1,12 +1,12 @@
 """A draft and the command line's overrides, resolved into the job that a client submits."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rota.model.draft import Chain, JobDraft, Layer, Overrides, Setting
+from rota.model.draft import Chain, JobDraft, Layer, Overrides, Refusal, Setting
 from rota.model.errors import InputError, Origin, suggest
 from rota.model.job import JobSpec, StepSpec
 from rota.model.space import Parameters
@@ -33,6 +33,8 @@ class Resolved(NamedTuple):
     """For each step that is in one."""
     remarks: list[str]
     """Why rules were not used, or tasks do not share a batch. Splits are warnings too."""
+    refusals: Sequence[Refusal] = ()
+    """With any, the job may be shown, but not submitted."""
 
 
 def resolve(
@@ -95,7 +97,8 @@ def resolve(
     except InputError as error:
         raise error.at(draft.origin) from None
     warnings += check_paths(job, parameters, settled, elsewhere)
-    return Resolved(job, parameters, list(dict.fromkeys(warnings)), settled, chains, remarks)
+    warnings = list(dict.fromkeys(warnings))
+    return Resolved(job, parameters, warnings, settled, chains, remarks, draft.refusals)
 
 
 def _from_environment(environ: Mapping[str, str]) -> Layer:

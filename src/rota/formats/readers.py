@@ -1,0 +1,65 @@
+"""The formats that describe a job, and the module that reads each.
+
+Each module has `read(source: Source) -> JobDraft`, and is imported only for a file of its own.
+"""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NamedTuple
+
+from rota.formats import nodes
+from rota.formats.detect import recognise
+from rota.formats.files import read_text
+from rota.formats.nodes import Node
+from rota.formats.options import Options, origin_of
+from rota.formats.source import Source
+from rota.model.draft import JobDraft
+from rota.model.errors import InputError
+
+MAX_JOB_FILE_MIB = 16
+
+
+class Format(NamedTuple):
+    title: str
+    module: str
+    other_names: tuple[str, ...] = ()
+    is_script: bool = False
+    """Whether it takes arguments and an array."""
+
+
+FORMATS = {
+    "job": Format("a job file", "job_file", ("rota", "yaml")),
+    "script": Format("a script", "piped_script", is_script=True),
+    "sbatch": Format("a Slurm script", "sbatch.script", ("slurm",), is_script=True),
+    "condor": Format("a submit file", "condor.submit", ("htcondor", "submit")),
+    "dag": Format("a DAG", "condor.dag", ("dagman",)),
+    "jdf": Format("an OurGrid job", "ourgrid.jdf", ("ourgrid",)),
+    "nomad": Format("a Nomad job", "nomad.job"),
+    "commands": Format("a list of commands", "commands", ("list", "lines")),
+}
+
+
+def format_named(node: Node) -> str:
+    wanted = nodes.word(node).lower()
+    meant = (name for name, known in FORMATS.items() if wanted in known.other_names)
+    return next(meant, None) or nodes.choice(node, FORMATS)
+
+
+def read_file(path: str, kind: str | None, arguments: Sequence[str], options: Options) -> JobDraft:
+    """With no `kind`, the content tells the format."""
+    text = read_text(path, MAX_JOB_FILE_MIB)
+    known = FORMATS[kind or recognise(text, path)]
+    if arguments and not known.is_script:
+        raise InputError(
+            f'"{arguments[0]}" follows {known.title}, which takes no arguments.',
+            "Name one file. To change a parameter, use --param NAME=A,B.",
+        )
+    if "array" in options and not known.is_script:
+        raise InputError(
+            f"an array is for a script or a command, not for {known.title}.",
+            'In a job file, give the step "each", over a parameter like {range: 1-100}.',
+            origin_of("array"),
+        )
+    reader = import_module(f"rota.formats.{known.module}")
+    draft: JobDraft = reader.read(Source(text, path, arguments, options))
+    return draft

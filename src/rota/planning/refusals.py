@@ -1,0 +1,62 @@
+"""What a file of another tool asks for that no provider at hand can give."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from rota.model.config import LOCAL, ProviderConfig
+from rota.model.draft import Layer, Refusal
+from rota.model.job import JobSpec, StepSpec
+
+_Providers = Mapping[str, ProviderConfig]
+
+
+def judge(
+    job: JobSpec,
+    settings: Mapping[str, Layer],
+    refusals: Sequence[Refusal],
+    providers: _Providers,
+    has_program: Callable[[str], bool],
+) -> tuple[JobSpec, list[Refusal]]:
+    """The job, confined to the providers that can honour it, and the refusals that still stand.
+
+    `providers` is empty if the server is elsewhere. Then those that the user names are trusted.
+    """
+    standing = [refusal for refusal in refusals if not refusal.engine]
+    for engine in dict.fromkeys(refusal.engine for refusal in refusals if refusal.engine):
+        confined = [_confined(step, engine, providers) for step in job.steps]
+        if all(confined):
+            job = replace(job, steps=list(filter(None, confined)))
+        else:
+            standing += [refusal for refusal in refusals if refusal.engine == engine]
+    runs_containers = {
+        name
+        for name, provider in providers.items()
+        if provider.engine != LOCAL or has_program(provider.container_command)
+    }
+    for step in job.steps:
+        if step.container and providers and runs_containers.isdisjoint(_open_to(step, providers)):
+            standing.append(
+                Refusal(
+                    f'the container "{step.container}" cannot be run: no provider has a runtime.',
+                    "Install Apptainer, or set a provider's container_command.",
+                    settings[step.name]["container"].origin,
+                )
+            )
+    return job, sorted(dict.fromkeys(standing), key=lambda r: (r.origin.file, r.origin.line or 0))
+
+
+def _open_to(step: StepSpec, providers: _Providers) -> Sequence[str]:
+    return step.request.providers or [name for name, one in providers.items() if one.default]
+
+
+def _confined(step: StepSpec, engine: str, providers: _Providers) -> StepSpec | None:
+    """A pilot's shape is its provider's, so only direct submission passes a request on."""
+    if not providers:
+        return step if step.request.providers else None
+    able = tuple(
+        name
+        for name in _open_to(step, providers)
+        if (one := providers.get(name)) and one.engine == engine and one.mode == "direct"
+    )
+    return replace(step, request=replace(step.request, providers=able)) if able else None
