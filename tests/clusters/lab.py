@@ -120,9 +120,16 @@ class CommandTap(Tap):
             hold = f"while [ -e {self.victim} ]; do touch {self.pause}; sleep 0.05; done"
             after = f"s=$?; {hold}; exit $s" if kind == "submit" else ""
             script = self.folder / program
-            script.write_text(f'#!/bin/sh\necho {kind} >> {self.log}\n{real} "$@"\n{after}\n')
+            fault = f"[ ! -e {script}.fault ] || . {script}.fault"
+            lines = ("#!/bin/sh", f"echo {kind} >> {self.log}", fault, f'{real} "$@"', after)
+            script.write_text("\n".join(lines))
             script.chmod(0o755)
         env["PATH"] = f"{self.folder}{os.pathsep}{env['PATH']}"
+
+    def spoil(self, program, shell_text):
+        """Run this before the real program from now on."""
+        (self.folder / "draft").write_text(shell_text)
+        (self.folder / "draft").replace(self.folder / f"{program}.fault")
 
     def await_kill(self):
         until(self.pause.exists, "a submission")

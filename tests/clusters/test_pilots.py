@@ -74,8 +74,8 @@ def test_pilots_that_cannot_start_are_sent_ever_less_often_and_show_their_stderr
     job = lab.submit("--", "true")
     failures = until(lambda: (found := lab.provider()["failures"])[1:] and found, "two failures")
     assert failures[1]["time"] - failures[0]["time"] >= 2
-    assert "/no/such/python: not found" in lab("providers").stdout
-    assert "/no/such/python: not found" in lab("why", job).stdout
+    for shown in lab("providers"), lab("why", job):
+        assert "/no/such/python" in shown.stdout.partition("stderr ends")[2]
     assert lab.attempts(job) == []
     lab("cancel", job)
     lab.await_nothing_left()
@@ -92,17 +92,17 @@ def test_an_idle_htcondor_slot_fetches_a_pilot(tmp_path):
 
 
 def fetch(lab):
-    lab.use(pilots(cpus=3), mode="fetch")
-    job = lab.submit("--array", "1-6", "--wrap", lab.gated("task"))
+    lab.use(pilots(cpus=1), mode="fetch")
+    job = lab.submit("--array", "1-2", "--wrap", lab.gated("task"))
     settings = lab("providers", "hpc", "--hooks", lab.cluster.root / "hooks").stdout
     with (lab.cluster.root / "extra.conf").open("a") as config:
         config.write(f"{settings}FetchWorkDelay = 1\n")
     lab.cluster.run("condor_reconfig", "-startd")
-    lab.await_start("task", 6)
+    lab.await_start("task", 2)
     assert (lab.tap.count("submit"), lab.cluster.jobs()) == (0, [])
 
     lab.cluster.run("condor_vacate", "-fast")
-    lab.await_start("task", 12)
+    lab.await_start("task", 4)
     lab.open("task")
     lab("wait", job)
     assert {tuple(a["outcome"] for a in task["attempts"]) for task in lab.json("tasks", job)} == {

@@ -63,6 +63,7 @@ class Clearer:
         self._spent_at = {j.record.name: self._spent_at.get(j.record.name, now) for j in spent}
         self._told &= jobs.office.conversations.keys()
         jobs.bare = {carries for carries in jobs.bare if jobs.wish(carries)}
+        jobs.unsent = {carries for carries in jobs.unsent if jobs.wish(carries)}
         for account, group in by_account(spent).items():
             gone = [job for job in group if self._is_gone(job, now)]
             doomed = [job for job in group if job not in gone and self._is_doomed(job, now)]

@@ -48,6 +48,8 @@ class Job:
         self.cancelled = False
         self.busy = False
         """Whether it is being judged, and so is to be left alone."""
+        self.doubt: str | None = None
+        """Why the outcome of its submission is not known."""
         self.sent = False
         """Whether this server has begun to submit it."""
 
@@ -84,6 +86,8 @@ class Jobs:
         self.sending: set[Carried] = set()
         self.bare: set[Carried] = set()
         """What the site would not take with room for the runner."""
+        self.unsent: set[Carried] = set()
+        """What has been submitted once in vain, with no refusal to say why."""
         self._known: dict[str, Job] = {}
         self._bells: list[asyncio.Event] = []
 

@@ -15,6 +15,7 @@ RUNNER_MIB = 64
 RUNNER_S = 30
 """For the runner to start, and to send the last logs."""
 _UNSTATED_MIB_PER_CPU = 2048
+_FETCHED_MIB_PER_CPU = 512
 _LEAST_PATIENCE_S = 60
 
 
@@ -76,9 +77,13 @@ def batch_shape(
 
 def pilot_shape(config: ProviderConfig) -> Shape:
     pilot = config.pilot
+    # A fetched job has no submit command to give it the site's default.
+    mem_mib = pilot.mem_mib or (
+        pilot.cpus * _FETCHED_MIB_PER_CPU if config.mode == "fetch" else None
+    )
     request = Request(
         cpus=pilot.cpus,
-        mem_mib=pilot.mem_mib,
+        mem_mib=mem_mib,
         time_s=pilot.time_s,
         gpus=pilot.gpus,
         gpu_type=pilot.gpu_type,
@@ -89,8 +94,8 @@ def pilot_shape(config: ProviderConfig) -> Shape:
         time_s=pilot.time_s - pilot.margin_s,
         patience_s=max(pilot.idle_s, _LEAST_PATIENCE_S),
     )
-    if pilot.mem_mib:
-        terms["mem_mib"] = pilot.mem_mib
+    if mem_mib:
+        terms["mem_mib"] = mem_mib
     return Shape(request, config.options, terms, request)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 import pwd
 import stat
+from contextlib import suppress
 from functools import cached_property
 
 from msgspec import json
@@ -55,14 +56,11 @@ class Site:
     async def prepare(self) -> str:
         """Make the account's folder, which scratch space may have lost, and give its path."""
         root = await self.shell.do(Resolve(own_folder(self._config, self.account)))
-        folders = [MakeFolder(root), MakeFolder(output_folder(root))]
-        try:
-            await self.shell.do_all(folders)
-        except PermissionError:
-            if self.account is None or self._config.ssh:
-                raise
-            await asyncio.to_thread(_make_for, self.account, base_folder(self._config))
-            await self.shell.do_all(folders)
+        base = base_folder(self._config)
+        if self.account and not self._config.ssh and root == f"{base}/{self.account}":
+            with suppress(OSError, KeyError):  # On NFS, root may have less right than the account.
+                await asyncio.to_thread(_make_for, self.account, base)
+        await self.shell.do_all([MakeFolder(root), MakeFolder(output_folder(root))])
         return root
 
     async def stderr(self, folder: str, element: Element) -> str | None:
@@ -81,16 +79,14 @@ class Site:
 
 def _make_for(account: str, base: str) -> None:
     """Root gives an account its folder, but only in one that nobody else can rearrange."""
-    if not os.path.isabs(base) or "$" in base:
-        return
-    if not os.path.isdir(base):
+    with suppress(FileExistsError):
         os.makedirs(base)
         os.chmod(base, 0o755)
     folder = os.open(base, os.O_RDONLY | os.O_DIRECTORY)
     try:
         status, user = os.fstat(folder), pwd.getpwnam(account)
         safe = status.st_uid == 0 and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-        if safe and account not in os.listdir(folder):
+        if safe and os.readlink(f"/proc/self/fd/{folder}") == base:
             os.mkdir(account, 0o700, dir_fd=folder)
             os.chown(account, user.pw_uid, user.pw_gid, dir_fd=folder, follow_symlinks=False)
     finally:

@@ -145,6 +145,8 @@ class Submitter:
                 refusal, count = error, min(count - 1, 1)
             except TROUBLES as error:
                 jobs.report_reach(trouble(error))
+                for job in group:
+                    job.doubt = trouble(error)
                 break  # They may have arrived, and polls will tell.
         for job, native_id in zip(group, native_ids, strict=False):
             job.native_id = native_id

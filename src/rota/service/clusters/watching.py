@@ -130,23 +130,22 @@ class Watcher:
         if wish is None:
             return
         native_id = job.native_id or wish.native_id
-        never_sent = (
-            native_id is None and not job.record.arrived and verdict.cause is Cause.VANISHED
-        )
-        too_padded = verdict.cause is Cause.REFUSED and self._submitter.may_fit_bare(
-            job.carries, verdict.words
-        )
-        if never_sent or too_padded:  # Without its job, it is submitted again.
+        unsent = not (native_id or job.record.arrived) and verdict.cause is Cause.VANISHED
+        refused = verdict.cause is Cause.REFUSED
+        if isinstance(wish, PilotRecord) and wish.stopping:
+            ending = jobs.withdrawn(job.carries)
+        elif unsent and job.doubt and job.carries in jobs.unsent:
+            message = f"Two submissions have come to nothing: {job.doubt}"
+            ending = jobs.dropped(job.carries, Cause.FAILED_TO_START, message)
+        elif unsent or (refused and self._submitter.may_fit_bare(job.carries, verdict.words)):
             await jobs.sites[job.record.account].engine.cancel([job.element])
-            if too_padded:
-                jobs.bare.add(job.carries)
-            await jobs.forget([job])
-        elif isinstance(wish, PilotRecord) and wish.stopping:
-            await jobs.service.request([jobs.withdrawn(job.carries)])
+            (jobs.unsent if unsent else jobs.bare).add(job.carries)
+            await jobs.forget([job])  # With no job, it is submitted again.
+            return
         else:
             name = f"{jobs.config.engine} job {native_id or job.record.name}"
             ending = jobs.dropped(job.carries, verdict.cause, f"{name} {verdict.words}")
-            await jobs.service.request([ending])
+        await jobs.service.request([ending])
 
 
 def _is_over(sighting: Sighting | None) -> bool:

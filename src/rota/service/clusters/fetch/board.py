@@ -14,6 +14,7 @@ from rota.engines.interface import (
     INDEX_VARIABLE,
     Element,
     Phase,
+    RefusedError,
     Sighting,
     Submission,
     output,
@@ -26,7 +27,6 @@ from rota.runner.errands import Errand, List, Read, Remove, Resolve, Write
 from rota.service.clusters.fetch.hook import EXIT, LEASE, OFFER, TAKEN
 from rota.service.clusters.layout import offers_folder, output_folder, own_folder
 
-_DEFAULT_MIB_PER_CPU = 512
 _CAUSES = {"evict": Cause.PREEMPTED, "remove": Cause.REMOVED, "hold": Cause.HELD}
 
 
@@ -51,12 +51,17 @@ class Board:
             terms = {
                 "script": script,
                 "cpus": request.cpus,
-                "mem_mib": request.mem_mib or request.cpus * _DEFAULT_MIB_PER_CPU,
+                "mem_mib": request.mem_mib or 1,
                 "gpus": int(request.gpus),
             }
             errands.append(Write(script, _script(submission, element, offer).encode()))
             errands.append(Write(offer, json.dumps(terms).encode(), 0o644))
-        await self._shell.do_all(errands)
+        try:
+            await self._shell.do_all(errands)
+        except OSError as error:
+            await self.cancel(submission.elements)
+            cause = f"cannot leave an offer in {board}: {error.strerror}."
+            raise RefusedError(f"{cause} `rota providers --hooks DIR` makes that folder.") from None
         return [_name(element) for element in submission.elements]
 
     async def observe(self, elements: Collection[Element]) -> Mapping[Element, Sighting]:

@@ -115,7 +115,7 @@ def job_exit(how: str, job: dict[str, str]) -> None:
     code, script = job.get("exitcode", ""), job["rotascript"]
     if code == str(TAKEN) or not os.path.exists(script):
         return
-    reason = job.get("exitreason", "") if how == "exit" else f"HTCondor says {how}"
+    reason = job.get("exitreason", "") if how == "exit" else f"its slot gave the order to {how}"
     with open(script + EXIT, "w") as file:
         json.dump({"how": how, "reason": reason, "exit_code": int(code) if code else None}, file)
 
