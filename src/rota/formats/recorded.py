@@ -13,7 +13,7 @@ MAX_RECORD_MIB = 512
 
 _GZIP = b"\x1f\x8b"
 _SWF = re.compile(r"\s*(?:;|(?:[-+]?[0-9.]+[ \t]+){8})")
-_WFFORMAT = re.compile(r'\s*\{.*?"workflow"\s*:\s*\{', re.DOTALL)
+_WFFORMAT = (re.compile(r'"workflow"\s*:\s*\{'), re.compile(r'"(specification|schemaVersion)"'))
 
 
 def read_recorded(path: str) -> str:
@@ -38,4 +38,4 @@ def read_recorded(path: str) -> str:
 def kind_of(path: str, text: str) -> Literal["swf", "wfformat"] | None:
     if path.lower().removesuffix(".gz").endswith(".swf") or _SWF.match(text):
         return "swf"
-    return "wfformat" if _WFFORMAT.match(text) else None
+    return "wfformat" if all(sign.search(text) for sign in _WFFORMAT) else None

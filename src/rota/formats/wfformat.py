@@ -58,7 +58,7 @@ class _Instance(Struct):
 
 def read_wfformat(text: str, file: str) -> Workload:
     try:
-        return _workload(msgspec.json.decode(text, type=_Instance).workflow, file)
+        return _workload(msgspec.json.decode(text, type=_Instance, strict=False).workflow, file)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"this is not valid WfFormat: {error}.", _MEND, Origin(file)) from None
     except InputError as error:

@@ -159,8 +159,9 @@ class _Simulation:
             if job.record.finished is not None:
                 self._ended[job.id] = job.record.finished
                 if len(job.steps) == 1:
-                    # With its cycles cut it is freed at once, which saves a sixth of a run.
+                    # With its cycles cut it is freed at once, and no collector must find it.
                     job.steps.pop().lanes.clear()
+                    job.step_named.clear()
 
     def _schedule(self) -> Schedule:
         timeline = Timeline()
