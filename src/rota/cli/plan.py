@@ -48,6 +48,8 @@ def plan(prepared: Prepared, as_json: bool, explain: bool, graph: str | None, sc
     for warning in prepared.warnings:
         if as_json or graph or script or warning not in prepared.remarks:
             warn(warning)
+    for refusal in prepared.refusals:
+        warn(f"cannot be run: {refusal}")
     preview = Preview(prepared.job, prepared.parameters, prepared.chains)
     if script:
         from rota.cli.plan_script import print_scripts
@@ -69,7 +71,11 @@ def _print_json(prepared: Prepared, preview: Preview, explain: bool) -> None:
     lists: dict[str, Iterable[object]] = {
         "tasks": preview.tasks(),
         "batches": preview.batches(),
-        "warnings": prepared.warnings,
+        "warnings": [*prepared.warnings, *(f"cannot be run: {r}" for r in prepared.refusals)],
+        "refusals": [
+            {"file": at.file, "line": at.line, "cause": cause, "mend": mend}
+            for cause, mend, at, _ in prepared.refusals
+        ],
         "remarks": prepared.remarks,
     }
     if explain:
