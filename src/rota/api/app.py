@@ -6,11 +6,26 @@ from typing import Any
 from litestar import Litestar, Request, Response, Router
 from litestar.di import Provide
 from litestar.exceptions import HTTPException
+from litestar.handlers import HTTPRouteHandler
+from litestar.openapi import OpenAPIConfig
 from litestar.types import ASGIApp
 
-from rota.api import blobs, clusters, drains, routes, runners, shares, simulation, tokens
+from rota.api import (
+    blobs,
+    clusters,
+    drains,
+    metrics,
+    pages,
+    routes,
+    runners,
+    shares,
+    simulation,
+    tokens,
+)
+from rota.api.browsers import Browsers
 from rota.api.context import Context, guard
 from rota.api.gate import Gate
+from rota.api.openapi import openapi_route
 from rota.model.access import Caller
 from rota.model.errors import (
     ForbiddenError,
@@ -33,6 +48,7 @@ MODULES = (
     runners,
     blobs,
     shares,
+    pages,
 )
 """Each has `HANDLERS`, whose paths are below `/v1`."""
 _STATUS = {
@@ -48,19 +64,24 @@ def create_app(context: Context) -> ASGIApp:
     async def provide_context() -> Context:
         return context
 
-    app = Litestar(
-        [Router("/v1", route_handlers=[one for module in MODULES for one in module.HANDLERS])],
-        guards=[guard],
-        dependencies={
-            "ctx": Provide(provide_context),
-            "caller": Provide(_caller),
-            "selected": Provide(routes.selection),
-        },
-        exception_handlers={Exception: _error_response},
-        openapi_config=None,
-        logging_config=None,
-    )
-    return Gate(app, context.tokens, context.roster, context.desk.service.clock)
+    def build(described: OpenAPIConfig | None, *others: HTTPRouteHandler) -> Litestar:
+        versioned = Router("/v1", route_handlers=[h for module in MODULES for h in module.HANDLERS])
+        return Litestar(
+            [versioned, metrics.metrics, *others],
+            guards=[guard],
+            dependencies={
+                "ctx": Provide(provide_context),
+                "caller": Provide(_caller),
+                "selected": Provide(routes.selection),
+            },
+            exception_handlers={Exception: _error_response},
+            openapi_config=described,
+            logging_config=None,
+        )
+
+    app = build(None, pages.page, openapi_route(build))
+    gate = Gate(app, context.tokens, context.roster, context.desk.service.clock)
+    return Browsers(gate, context.sessions)
 
 
 async def _caller(request: Request[Any, Any, Any]) -> Caller:

@@ -5,6 +5,7 @@ A route is for users alone unless it says otherwise, as in `@post("/drain", opt=
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from litestar.connection import ASGIConnection
@@ -16,6 +17,7 @@ from rota.model.errors import ForbiddenError
 from rota.model.views import ServerView
 from rota.service.desk import Desk
 from rota.service.roster import Roster
+from rota.service.sessions import Sessions
 from rota.service.tokens import Tokens
 
 ADMINS = {"admin": True}
@@ -34,6 +36,10 @@ class Context:
     """Its argument says whether another server is about to take over."""
     open_loopback: Callable[[int], Awaitable[str]]
     """Serve plain HTTP on this port of 127.0.0.1 too (0 is any), to tokens alone. Gives the URL."""
+
+    @cached_property
+    def sessions(self) -> Sessions:
+        return Sessions(self.desk.service, self.tokens)
 
 
 Ctx = NamedDependency[Context]

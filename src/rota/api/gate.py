@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable
 
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
-from msgspec import json
 
+from rota.api.browsers import refuse
 from rota.model.access import TokenRecord
 from rota.model.errors import ForbiddenError, UnknownCallerError
-from rota.model.views import ErrorView
 from rota.service.roster import Roster
+from rota.service.sessions import is_session
 from rota.service.tokens import Tokens
 
 _MEND = "`rota token create`, on the server's machine, makes one."
@@ -31,13 +31,13 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         state = scope["state"]
         try:
-            token = self._token(scope)
+            token = state.get("session") or self._token(scope)
             if token is None and "uid" not in state:
                 raise UnknownCallerError(*_NO_TOKEN)
             roster = self._roster
             state["caller"] = roster.bearer(token) if token else roster.local(state["uid"])
         except (UnknownCallerError, ForbiddenError) as error:
-            await _refuse(send, error)
+            await refuse(scope, send, error)
             return
         if token:
             await self._while_valid(token, scope, receive, send)
@@ -49,7 +49,8 @@ class Gate:
         if shown is None:
             return None
         scheme, _, text = shown.decode("latin-1").partition(" ")
-        if scheme.lower() == "bearer" and (record := self._tokens.check(text)):
+        record = self._tokens.check(text) if scheme.lower() == "bearer" else None
+        if record and not is_session(record):
             return record
         raise UnknownCallerError(*_BAD_TOKEN)
 
@@ -76,20 +77,4 @@ class Gate:
             if not life.expired():
                 raise
             if not answering:  # Otherwise the connection is dropped, with the answer cut short.
-                await _refuse(send, UnknownCallerError(*_BAD_TOKEN))
-
-
-async def _refuse(send: Send, error: UnknownCallerError | ForbiddenError) -> None:
-    """The connection closes with it, and the request's body is never read."""
-    body = json.encode(ErrorView(cause=error.cause, mend=error.mend))
-    headers = [
-        (b"content-type", b"application/json"),
-        (b"content-length", b"%d" % len(body)),
-        (b"connection", b"close"),
-    ]
-    status = 403
-    if isinstance(error, UnknownCallerError):
-        status = 401
-        headers.append((b"www-authenticate", b"Bearer"))
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": body, "more_body": False})
+                await refuse(scope, send, UnknownCallerError(*_BAD_TOKEN))

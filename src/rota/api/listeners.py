@@ -57,7 +57,7 @@ class Listeners(uvicorn.Server):
             timeout_graceful_shutdown=5,
         )
         super().__init__(settings)
-        self._loopback_ports: list[int] = []
+        self.loopback_ports: list[int] = []
 
     async def listen(self, listener: socket.socket, tls: ssl.SSLContext | None = None) -> None:
         if listener.family != socket.AF_UNIX:
@@ -73,10 +73,10 @@ class Listeners(uvicorn.Server):
         self.servers.append(server)
 
     async def open_loopback(self, port: int) -> str:
-        """Asked again, it gives the listener that it has."""
-        known = self._loopback_ports
+        """Asked again, it gives the latest listener that it has."""
+        known = self.loopback_ports
         if port == 0 and known:
-            port = known[0]
+            port = known[-1]
         if port not in known:
             try:
                 listener = socket.create_server(("127.0.0.1", port))

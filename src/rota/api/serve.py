@@ -15,6 +15,7 @@ from rota.api.context import Context
 from rota.api.listeners import Listeners
 from rota.api.sockets import bind
 from rota.model.config import Config
+from rota.model.errors import UnavailableError
 from rota.model.home import Home
 from rota.model.shared_socket import SHARED_SOCKET
 from rota.model.views import ServerView
@@ -28,6 +29,7 @@ __all__ = ["AlreadyRunningError", "serve"]
 log = logging.getLogger("rota")
 
 _TICK_S = 1
+_PORTS_KEPT = 4
 
 
 def serve(home: Home, config: Config, *, exit_when_idle: bool) -> None:
@@ -82,9 +84,11 @@ class _Server(Listeners):
         self._started = time.time()
         self._leaving = asyncio.Event()
         self._loop = asyncio.get_running_loop()
+        self._ports_memo = f"{home.dir}/run/page-ports"
         context = Context(
-            desk, desk.tokens, self._roster, self._describe, self._stop, self.open_loopback
+            desk, desk.tokens, self._roster, self._describe, self._stop, self._open_pages
         )
+        self._sessions = context.sessions
         super().__init__(create_app(context))
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -99,8 +103,27 @@ class _Server(Listeners):
         if self._endpoint.listener:
             await self.listen(self._endpoint.listener, self._endpoint.tls)
             log.info("it answers tokens at %s", self._endpoint.url)
+        if self._sessions.all():  # Open pages are asking for their old port.
+            for port in self._former_ports():
+                with suppress(UnavailableError):
+                    await self.open_loopback(port)
         for listener in sockets or ():
             await self.listen(listener)
+
+    async def _open_pages(self, port: int) -> str:
+        if not port and not self.loopback_ports:  # A tunnel may still lead to the last one.
+            for former in self._former_ports()[-1:]:
+                with suppress(UnavailableError):
+                    await self.open_loopback(former)
+        url = await self.open_loopback(port)
+        with suppress(OSError), open(self._ports_memo, "w") as file:
+            print(*self.loopback_ports[-_PORTS_KEPT:], file=file)
+        return url
+
+    def _former_ports(self) -> list[int]:
+        with suppress(OSError, ValueError), open(self._ports_memo) as file:
+            return [port for port in map(int, file.read().split()) if 0 < port < 2**16]
+        return []
 
     def _describe(self) -> ServerView:
         return ServerView(

@@ -2,6 +2,7 @@
 
 from rota.core.job import Job
 from rota.model.description import Cause
+from rota.model.failures import HARMLESS
 from rota.model.ids import allocation_id, provider_of
 from rota.model.records import AllocationRecord, Phase, Reschedule
 from rota.model.states import Outcome
@@ -9,7 +10,6 @@ from rota.model.views import AllocationView, RescheduleView
 from rota.service.parts import part_states
 from rota.store.store import Store
 
-_HARMLESS = {None, Outcome.SUCCEEDED, Outcome.CANCELLED, Outcome.CHECKPOINTED, Outcome.PREEMPTED}
 _NEVER_BEGUN = (Cause.REFUSED, Cause.FAILED_TO_START)
 
 
@@ -66,7 +66,7 @@ def _state(record: AllocationRecord) -> str:
         return "failed"
     if Outcome.LOST in outcomes or (record.cause and outcomes == {None}):
         return "lost"
-    return "complete" if outcomes <= _HARMLESS else "failed"
+    return "complete" if outcomes <= HARMLESS else "failed"
 
 
 def _next_try(job: Job, record: AllocationRecord) -> float | None:

@@ -75,11 +75,11 @@ class Reports:
         page: list[TaskView] = []
         for pick in self._lookup.pick(selection, owner):
             for step, positions in pick.by_step():
-                page += self._task_views(step, positions.slice(offset, limit - len(page)))
+                page += self.task_views(step, positions.slice(offset, limit - len(page)))
                 offset = max(0, offset - len(positions))
         return page
 
-    def _task_views(self, step: Step, positions: RangeSet) -> list[TaskView]:
+    def task_views(self, step: Step, positions: RangeSet) -> list[TaskView]:
         attempts = {
             position: list(its)
             for span in positions.spans()
@@ -147,8 +147,7 @@ class Reports:
                 allocation=allocation_view(self._store, job, record),
                 history=history,
             )
-        steps = (step.index, step.index + 1) if step else (0, len(job.steps))
-        history = [_entry(job, said) for said in self._store.history(job.id, steps, position)]
+        history = self.history(subject)
         detail = Detail(
             id=subject.id,
             kind="step" if step else "job",
@@ -157,13 +156,11 @@ class Reports:
             history=history,
         )
         if step is None:
-            detail.versions = self._versions(job.record)
-        detail.allocations = [
-            allocation_view(self._store, job, record) for record in self._of_note(subject)
-        ]
+            detail.versions = self.versions(job.record)
+        detail.allocations = self.allocations_of_note(subject)
         if step and position is not None:
             detail.kind = "task"
-            detail.task = self._task_views(step, RangeSet.of(position))[0]
+            detail.task = self.task_views(step, RangeSet.of(position))[0]
             detail.command = self._command(step, position)
             # Attempts first: at equal times, what the server said follows from them.
             detail.history = sorted(
@@ -171,7 +168,12 @@ class Reports:
             )
         return detail
 
-    def _versions(self, job: JobRecord) -> list[VersionView]:
+    def history(self, subject: Subject) -> list[HistoryEntry]:
+        job, step, position = subject
+        steps = (step.index, step.index + 1) if step else (0, len(job.steps))
+        return [_entry(job, said) for said in self._store.history(job.id, steps, position)]
+
+    def versions(self, job: JobRecord) -> list[VersionView]:
         return [
             VersionView(version=0, time=job.submitted, diff=[]),
             *(
@@ -184,8 +186,11 @@ class Reports:
             ),
         ]
 
-    def _of_note(self, subject: Subject) -> list[AllocationRecord]:
+    def allocations_of_note(self, subject: Subject) -> list[AllocationView]:
         """A task's latest allocations; or those of a job or a step that somebody can connect to."""
+        return [allocation_view(self._store, subject.job, one) for one in self._of_note(subject)]
+
+    def _of_note(self, subject: Subject) -> list[AllocationRecord]:
         job, step, position = subject
         live = self._service.state.allocations
         its = [live[number] for number in sorted(job.allocations) if number in live]

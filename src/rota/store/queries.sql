@@ -21,6 +21,16 @@ INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?);
 -- name: put_task
 INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?);
 
+-- name: count_failure
+-- It comes before put_attempt, so that an ending which is stored twice counts once.
+INSERT INTO failures SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8
+WHERE NOT EXISTS (
+    SELECT 1 FROM attempts WHERE job = ?1 AND step = ?2 AND position = ?7 AND number = ?8
+        AND json_extract(CAST(data AS TEXT), '$.outcome') IS NOT NULL
+)
+ON CONFLICT (job, step, outcome, code)
+DO UPDATE SET attempts = attempts + 1, time = ?6, position = ?7, number = ?8;
+
 -- name: put_attempt
 INSERT OR REPLACE INTO attempts VALUES (?, ?, ?, ?, ?);
 
@@ -86,6 +96,7 @@ DELETE FROM steps WHERE job = ?;
 DELETE FROM chunks WHERE job = ?;
 DELETE FROM tasks WHERE job = ?;
 DELETE FROM attempts WHERE job = ?;
+DELETE FROM failures WHERE job = ?;
 DELETE FROM allocation_links WHERE allocation IN (SELECT id FROM allocations WHERE job = ?);
 DELETE FROM allocations WHERE job = ?;
 DELETE FROM versions WHERE job = ?;
@@ -109,6 +120,20 @@ SELECT data FROM jobs
 WHERE finished IS NOT NULL AND instr(?1, state)
     AND (?2 IS NULL OR ?2 = json_extract(CAST(data AS TEXT), '$.namespace'))
 ORDER BY id DESC LIMIT ?3;
+
+-- name: matching_jobs
+-- Each of the words must be the job's id, or be part of its name, owner or namespace.
+SELECT data FROM jobs
+WHERE id < :before AND instr(:states, state) AND (:owner IS NULL OR :owner = owner)
+    AND (:namespace IS NULL OR :namespace = json_extract(CAST(data AS TEXT), '$.namespace'))
+    AND NOT EXISTS (
+        SELECT 1 FROM json_each(:words) AS word
+        WHERE word.value != CAST(jobs.id AS TEXT) AND NOT instr(
+            lower(name || ' ' || owner || ' ' || json_extract(CAST(data AS TEXT), '$.namespace')),
+            lower(word.value)
+        )
+    )
+ORDER BY id DESC LIMIT :limit;
 
 -- name: latest_jobs_of
 SELECT data FROM jobs WHERE +owner = ? ORDER BY id DESC LIMIT ?;
@@ -135,16 +160,31 @@ SELECT data FROM chunks WHERE job = ? ORDER BY step, chunk;
 -- name: tasks
 SELECT data FROM tasks WHERE job = ?;
 
+-- name: task
+SELECT data FROM tasks WHERE job = ? AND step = ? AND position = ?;
+
+-- name: tasks_of_step
+SELECT position FROM tasks WHERE job = ? AND step = ?;
+
 -- name: attempts
 SELECT data FROM attempts
 WHERE job = ? AND step = ? AND position >= ? AND position < ?
 ORDER BY position, number;
+
+-- name: failures_of
+SELECT * FROM failures WHERE job = ? ORDER BY attempts DESC, time DESC LIMIT ?;
+
+-- name: latest_failures
+SELECT * FROM failures WHERE time >= ? ORDER BY time DESC LIMIT ?;
 
 -- name: allocation
 SELECT data FROM allocations WHERE id = ?;
 
 -- name: allocations
 SELECT data FROM allocations WHERE job = ? ORDER BY id;
+
+-- name: latest_allocations
+SELECT data FROM allocations WHERE job = ? AND id < ? ORDER BY id DESC LIMIT ?;
 
 -- name: unfinished_allocations
 SELECT data FROM allocations WHERE finished IS NULL ORDER BY id;
@@ -186,6 +226,10 @@ SELECT data FROM consumers;
 
 -- name: share_samples
 SELECT time, consumer, deserved, used FROM share_samples WHERE time >= ? ORDER BY time;
+
+-- name: mean_share_samples
+SELECT min(time), consumer, avg(deserved), avg(used) FROM share_samples WHERE time >= ?1
+GROUP BY CAST(time / ?2 AS INTEGER), consumer ORDER BY 1;
 
 -- name: mailboxes
 SELECT data FROM mailboxes WHERE provider = ?;

@@ -11,6 +11,7 @@ from msgspec import json
 
 from rota.model.access import TokenRecord
 from rota.model.errors import UnavailableError
+from rota.model.failures import HARMLESS, Failures
 from rota.model.job import JobSpec
 from rota.model.mailbox import MailboxRecord
 from rota.model.ranges import RangeSet, Span
@@ -32,12 +33,14 @@ from rota.model.records import (
     VersionRecord,
 )
 from rota.model.sharing import ConsumerRecord, ShareSample
-from rota.model.states import JobState
+from rota.model.states import JobState, Outcome
 from rota.store.database import migrations, open_database, open_to_read
 
 T = TypeVar("T")
 ALL = -1
 """As a limit."""
+NEWEST = 2**62
+"""As the id that a page of the latest comes before."""
 SAMPLES_KEPT_S = 7 * 86400
 _encode = json.Encoder().encode
 
@@ -127,6 +130,21 @@ class Store:
     ) -> list[JobRecord]:
         return self._all(JobRecord, "latest_finished_jobs", " ".join(states), namespace, limit)
 
+    def matching_jobs(
+        self,
+        words: Sequence[str],
+        states: Iterable[JobState],
+        owner: str | None,
+        namespace: str | None,
+        before: int,
+        limit: int,
+    ) -> list[JobRecord]:
+        """Newest first."""
+        wanted = {"words": _encode(words).decode(), "states": " ".join(states), "owner": owner}
+        bounds = {"namespace": namespace, "before": before, "limit": limit}
+        rows = self._db.execute(_queries()["matching_jobs"][0], {**wanted, **bounds})
+        return [json.decode(data, type=JobRecord) for (data,) in rows]
+
     def latest_jobs_of(self, owner: str, limit: int = ALL) -> list[JobRecord]:
         return self._all(JobRecord, "latest_jobs_of", owner, limit)
 
@@ -146,6 +164,13 @@ class Store:
         """One task's attempts, oldest first."""
         return self.attempts(job, step, (position, position + 1))
 
+    def failures_of(self, job: int, limit: int) -> list[Failures]:
+        """The commonest first."""
+        return [Failures(*row) for row in self._rows("failures_of", job, limit)]
+
+    def latest_failures(self, since: float, limit: int) -> list[Failures]:
+        return [Failures(*row) for row in self._rows("latest_failures", since, limit)]
+
     def member_of(self, attempt: AttemptRecord) -> Member:
         """How an attempt was run. An allocation in which one began is kept as long as its job."""
         allocation = self.allocation(attempt.allocation)
@@ -158,6 +183,11 @@ class Store:
 
     def allocations(self, job: int) -> Iterator[AllocationRecord]:
         for (data,) in self._rows("allocations", job):
+            yield self._with_progress(json.decode(data, type=AllocationRecord))
+
+    def latest_allocations(self, job: int, before: int, limit: int) -> Iterator[AllocationRecord]:
+        """Newest first. Each is decoded only when it is reached, since a batch can be large."""
+        for (data,) in self._rows("latest_allocations", job, before, limit).fetchall():
             yield self._with_progress(json.decode(data, type=AllocationRecord))
 
     def history(
@@ -187,6 +217,9 @@ class Store:
 
     def share_samples(self, since: float) -> list[ShareSample]:
         return [ShareSample(*row) for row in self._rows("share_samples", since)]
+
+    def mean_share_samples(self, since: float, bucket_s: float) -> list[ShareSample]:
+        return [ShareSample(*row) for row in self._rows("mean_share_samples", since, bucket_s)]
 
     def mailboxes(self, provider: str) -> list[MailboxRecord]:
         return self._all(MailboxRecord, "mailboxes", provider)
@@ -220,6 +253,7 @@ def _writes(c: Commit) -> Iterator[tuple[str, Sequence[Any]]]:
     yield "put_step", [(s.job, s.step, s.name, _encode(s)) for s in c.steps]
     yield "put_chunk", [(k.job, k.step, k.chunk, _encode(k)) for k in c.chunks]
     yield "put_task", [(t.job, t.step, t.position, _encode(t)) for t in c.tasks]
+    yield "count_failure", [_failure(a) for a in c.attempts if a.outcome not in HARMLESS]
     yield "put_attempt", [(a.job, a.step, a.position, a.number, _encode(a)) for a in c.attempts]
     yield "put_allocation", [(a.id, a.job, a.finished, _encode(a)) for a in c.allocations]
     yield "drop_allocation", [(number,) for number in c.unused_allocations]
@@ -240,6 +274,12 @@ def _writes(c: Commit) -> Iterator[tuple[str, Sequence[Any]]]:
     yield "drop_hook_due", [(job,) for job in c.hooks_done]
     yield "add_hook_due", [(job,) for job in c.hooks_due]
     yield "purge_job", [(job,) for job in c.purged_jobs]
+
+
+def _failure(a: AttemptRecord) -> Failures:
+    code = a.exit_code if a.outcome is Outcome.EXIT else a.outcome is Outcome.SIGNAL and a.signal
+    ended = a.finished or a.started
+    return Failures(a.job, a.step, str(a.outcome), code or 0, 1, ended, a.position, a.number)
 
 
 def _links(allocations: Iterable[AllocationRecord]) -> Iterator[tuple[int, str, int]]:

@@ -35,3 +35,30 @@ CREATE TABLE versions (
     data BLOB NOT NULL,
     PRIMARY KEY (job, version)
 ) WITHOUT ROWID;
+
+-- Failed attempts by cause, so that no page has to read a million of them. See rota.model.failures.
+CREATE TABLE failures (
+    job INTEGER NOT NULL,
+    step INTEGER NOT NULL,
+    outcome TEXT NOT NULL,
+    code INTEGER NOT NULL,
+    attempts INTEGER NOT NULL,
+    time REAL NOT NULL,
+    position INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    PRIMARY KEY (job, step, outcome, code)
+) WITHOUT ROWID;
+CREATE INDEX failures_by_time ON failures (time);
+INSERT INTO failures
+SELECT job, step, outcome, code, count(*), max(time), position, number FROM (
+    SELECT job, step, position, number,
+        json_extract(text, '$.outcome') AS outcome,
+        coalesce(json_extract(text, '$.finished'), 0) AS time,
+        coalesce(CASE json_extract(text, '$.outcome')
+            WHEN 'exit' THEN json_extract(text, '$.exit_code')
+            WHEN 'signal' THEN json_extract(text, '$.signal')
+        END, 0) AS code
+    FROM (SELECT *, CAST(data AS TEXT) AS text FROM attempts)
+)
+WHERE outcome NOT IN ('succeeded', 'checkpointed', 'preempted', 'cancelled')
+GROUP BY job, step, outcome, code;

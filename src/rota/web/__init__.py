@@ -1,0 +1,1 @@
+"""The web pages. Nothing here is imported until one is asked for."""
