@@ -45,7 +45,7 @@ def test_every_module_of_the_archive_loads_on_python_39(make_box):
 
 def test_a_direct_job_runs_its_batch_once_on_python_39(make_box):
     other, box = make_box("job.0", allocation=6), make_box("job.1", allocation=7)
-    noise = bytes(range(256)) * 20_000  # More than a segment of notices.
+    noise = bytes(range(256)) * 8000  # More than a segment of notices.
     (box.root / "noise").write_bytes(noise)
     captured = {"SLURM_JOB_ID": "old", "SLURM_MEM_PER_CPU": "1", "TMPDIR": "/gone", "MINE": "yes"}
     box.say({"type": "environment", "id": "e", "variables": captured})

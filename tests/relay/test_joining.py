@@ -75,7 +75,7 @@ def test_a_machine_works_through_a_crash_of_the_server(served, tmp_path, way):
     assert sorted(map(int, (tmp_path / "count").read_text().split())) == [*range(1, 61)]
     assert outcomes(rota, long) + outcomes(rota, many) == [["succeeded"]] * 61
     assert rota("logs", long).stdout == "begun\ndone\n"
-    (tmp_path / "noise").write_bytes(noise := os.urandom(6 * 2**20))
+    (tmp_path / "noise").write_bytes(noise := os.urandom(5 * 2**20))
     assert rota("run", "--", "cat", "noise", cwd=tmp_path, text=False).stdout == noise
 
     machine.send_signal(signal.SIGINT)
@@ -104,11 +104,14 @@ def test_companions_and_cut_logs_come_home(served, tmp_path):
 
 def test_ctrl_c_gives_tasks_back_at_no_cost(served, tmp_path):
     rota, first = served, join(served, "--name", "twin", "--cpus", 1)
-    job = rota.submit("--wrap", WAITS, cwd=tmp_path)
+    job = rota.submit("--wrap", f"trap 'touch warned' TERM; set +e; {WAITS}", cwd=tmp_path)
     task = pid_of(tmp_path, 1)
     second = join(rota, "--name", "twin", "--cpus", 1)
     assert "runners/twin-2" in second.greeting
 
+    first.send_signal(signal.SIGINT)
+    until((tmp_path / "warned").exists, "the task to be warned")
+    assert alive(task)
     first.send_signal(signal.SIGINT)
     assert first.wait() == 0
     assert "Stopping 1 task" in first.stderr.read() and not alive(task)

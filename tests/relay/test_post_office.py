@@ -170,7 +170,7 @@ async def test_a_mailbox_stays_small_however_long_it_is_used(tmp_path, monkeypat
         for turn in range(1, 5):
             await bed.submit()
             number = await relay.assigned(turn)
-            await relay.tell(chunk(number, os.urandom(2**21)), *whole_run(number))
+            await relay.tell(chunk(number, os.urandom(2**19)), *whole_run(number))
         await bed.office.collect(["a"])
 
         assert relay.conversation.committed > 2 * folder.NOTICES_SEGMENT

@@ -22,7 +22,7 @@ CLAIM = "claim"
 APPLICATION = "application.json"
 """Left by a machine that wants to join. The server answers with the terms, or a refusal."""
 REFUSAL = "refusal"
-NOTICES_SEGMENT = 4 * 2**20
+NOTICES_SEGMENT = 2**20
 PACE = 40
 """Either side looks again after this fraction of the time for which nothing has happened."""
 

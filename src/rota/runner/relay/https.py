@@ -24,6 +24,7 @@ _CONNECT_S = 10
 _LONGEST_PAUSE_S = 2
 _MAX_UNCOMMITTED = 4 * MAX_POST
 _COMMIT_GAP_S = 0.01
+_KEEP_OPEN_S = 1
 _CLOSED = (http.client.UNAUTHORIZED, http.client.GONE)
 """A mailbox takes its token with it."""
 
@@ -210,7 +211,9 @@ class HttpsMailbox:
 
     def _post(self, line: Line) -> None:
         with self._changed:
-            self._changed.wait_for(self._has_news)
+            if not self._changed.wait_for(self._has_news, _KEEP_OPEN_S):
+                line.close()  # A server that ends TLS would wait for an answer that nobody gives.
+                self._changed.wait_for(self._has_news)
             start, self._resend = self._received - self._committed, False
             offset, body = self._received, bytes(self._notices[start : start + MAX_POST])
         if self._ended.is_set():

@@ -60,6 +60,7 @@ class Relay:
         self._inbox = Inbox(self._node, direct="allocation" in terms)
         self._session: str | None = None
         self._described: object = None
+        self._heeded = 0
         self._heard_at = self._busy_at = self._spoke_at = now = time.monotonic()
         self._stop_at, self._margin_s = NEVER, 0.0
         if (lifetime_s := self._node.lifetime_s()) is not None:
@@ -135,18 +136,19 @@ class Relay:
         return list(self._inbox.adapt(order))
 
     def _heed_signals(self, now: float) -> None:
-        received, leaving = self._signals.received, self.leaving
-        if not received:
-            return
-        name = signal.Signals(received[0]).name
-        if self._onlooker and received[0] != signal.SIGTERM:
-            # From a terminal, so the tasks have had no signal and can be given their grace.
-            kill_at = now if len(received) > 1 else leaving.kill_at if leaving else NEVER
-            self._evict(Leaving("signal", "Its machine was taken back.", kill_at))
-        elif self.outbox.signalled_at == NEVER:
-            self.outbox.signalled_at = self._signals.first_at
-            self._leave(Leaving("signal", f"Its runner was sent {name}.", now + self._node.grace_s))
-            self._tenancy.signal(signal.SIGTERM)
+        for number in self._signals.received[self._heeded :]:
+            self._heeded += 1
+            if self._onlooker and number != signal.SIGTERM:
+                # From a terminal, so the tasks have had no signal and can be given their grace.
+                if not self.leaving:
+                    self._evict(Leaving("signal", "Its machine was taken back."))
+                elif number == signal.SIGINT:
+                    self.leaving = self.leaving._replace(kill_at=now)
+            elif self.outbox.signalled_at == NEVER:
+                self.outbox.signalled_at = self._signals.first_at
+                message = f"Its runner was sent {signal.Signals(number).name}."
+                self._leave(Leaving("signal", message, now + self._node.grace_s))
+                self._tenancy.signal(signal.SIGTERM)
 
     def _consider_leaving(self, now: float) -> float:
         """Gives the time to think again."""

@@ -99,7 +99,7 @@ class JoinedMachines:
                 record = known.record
                 await self.office.tokens.revoke([known.record.token])
             token = await self.office.issue_token(record, parent=caller.token)
-            await (self.office.note(record.name) if known else self.office.register([record]))
+            await (self.office.save(record) if known else self.office.register([record]))
         return replace(self._welcome(record), token=token)
 
     def _enrol(self, application: Application, owner: str | None) -> MailboxRecord:

@@ -187,9 +187,7 @@ class PostOffice:
             raise UnreachableError("its machine has left.")
         return await conversation.sees(path)
 
-    async def note(self, name: str, **notes: str) -> None:
-        record = self.conversations[name].record
-        record.notes.update(notes)
+    async def save(self, record: MailboxRecord) -> None:
         await self.service.request([], lambda commit: commit.mailboxes.append(record))
 
     async def fence(self, name: str) -> bool:

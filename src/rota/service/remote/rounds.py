@@ -19,7 +19,7 @@ log = logging.getLogger("rota")
 ORDERS_SEGMENT = 2**20
 _FASTEST_S = 0.005
 _FASTEST_UNHURRIED_S = 0.05
-_USUAL_READ, _MOST_READ = 128 * 2**10, 4 * 2**20
+_USUAL_READ, _MOST_READ = 128 * 2**10, 4 * NOTICES_SEGMENT
 _HOLE_S = 10
 
 _Step = tuple[Errand[Any], Callable[[Any], None]]
@@ -38,7 +38,7 @@ class Stop:
         self._folder = folder
         self._segment: int | None = None
         self._written = 0
-        self._kept_from = max(conversation.committed // NOTICES_SEGMENT - 1, 0)
+        self._kept_from = max(conversation.committed // NOTICES_SEGMENT - 2, 0)
         self._hole_at: float | None = None
 
     def due(self, slowest_s: float) -> float:
@@ -69,6 +69,8 @@ class Stop:
             limit = min(most if self.behind else _USUAL_READ, NOTICES_SEGMENT - position)
             take = partial(self._read, conversation.received, limit)
             steps.append((Read(path, position, limit), take))
+        if conversation.received // NOTICES_SEGMENT > conversation.committed // NOTICES_SEGMENT:
+            conversation.flush()  # The relay may be waiting for the room.
         while self._kept_from < conversation.committed // NOTICES_SEGMENT:
             spent = notices_at(self._folder, self._kept_from * NOTICES_SEGMENT)[0]
             steps.append((Remove(spent), lambda _: None))
@@ -135,7 +137,7 @@ class Round:
         self._stirred.set()
 
     async def run(self) -> None:
-        loop = asyncio.get_running_loop()
+        loop, pause_s = asyncio.get_running_loop(), 0.0
         while True:
             self._stirred.clear()
             now = time.monotonic()
@@ -149,8 +151,10 @@ class Round:
             stops = [stop for stop, due in dues.items() if due - now <= now - stop.visited_at]
             try:
                 await self._visit(stops)
+                pause_s = 0
             except UnreachableError:
-                await asyncio.sleep(self._slowest_s)
+                pause_s = min(pause_s + self._slowest_s, 5 * self._slowest_s)
+                await asyncio.sleep(pause_s)
 
     async def deliver(self, stops: Collection[Stop]) -> None:
         """Leave all their orders now. Raises OSError or UnreachableError."""
