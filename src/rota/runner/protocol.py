@@ -66,14 +66,19 @@ def companion_log(logs: str, allocation: int, name: str) -> str:
     return f"{logs}/{allocation}.{name}"
 
 
-class Sandbox(TypedDict):
-    """Shows system folders to read, and no other file of the machine's. Never runs as root."""
-
+class _SandboxBase(TypedDict):
     folder: str
     """The one that it may write to, besides scratch. It is `HOME` too."""
     network: bool
     hidden: list[str]
     """Folders to hide even if they lie in a system folder, such as the server's home."""
+
+
+class Sandbox(_SandboxBase, total=False):
+    """Shows system folders to read, and no other file of the machine's. Never runs as root."""
+
+    temp: str
+    """To be its `/tmp`, with scratch inside, so that the server can see how much that holds."""
 
 
 class Terminal(TypedDict):

@@ -55,11 +55,18 @@ def check(launch: Launch) -> None:
 
 
 class Sandbox:
-    def __init__(self, launch: Launch, hidden: Iterable[str]) -> None:
+    def __init__(self, launch: Launch, hidden: Iterable[str], paths: Mapping[str, str]) -> None:
         self._launch = launch
         self._rules = launch["sandbox"]
         self._hidden = [*_PRIVATE, *hidden, *self._rules["hidden"]]
         self._report = os.memfd_create("report")
+        self._paths = paths
+        self.variables = dict(paths)
+        """The same paths, as the task sees them."""
+        if "temp" in self._rules:
+            scratch = f"/tmp/{os.path.basename(paths['ROTA_SCRATCH'])}"
+            inside = {"ROTA_SCRATCH": scratch, "ROTA_INPUTS": "/run/inputs"}
+            self.variables = {name: inside[name] for name in paths}
 
     def spawn(self, argv: list[str], env: Mapping[str, str], out: int, err: int) -> int:
         try:
@@ -70,6 +77,7 @@ class Sandbox:
         streams = [launch.get("stdin", ""), launch.get("stdout", ""), launch.get("stderr", "")]
         written = filter(None, (*streams[1:], *launch.get("outputs", ())))
         folders = sorted({os.path.dirname(path.rstrip("/")) or "." for path in written})
+        folders.append(env["ROTA_SCRATCH"])
         inside = ["/bin/sh", "-c", _SCRIPT, "rota", launch["dir"], *streams, *folders, "--", *argv]
         options = [*self._mounts(env), *_variables({**env, "HOME": self._rules["folder"]})]
         if any("\0" in word for word in options):
@@ -109,13 +117,16 @@ class Sandbox:
         for path in sorted(set(map(os.path.realpath, self._hidden))):
             if os.path.isdir(path) and path.startswith(tuple(f"{top}/" for top in _SYSTEM)):
                 yield from ("--tmpfs", path)
-        yield from ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp")
+        yield from ("--proc", "/proc", "--dev", "/dev")
         for path in glob.glob("/dev/nvidia*") if env["CUDA_VISIBLE_DEVICES"] else ():
             yield from ("--dev-bind", path, path)
-        for path in (self._rules["folder"], env["ROTA_SCRATCH"]):
-            yield from ("--bind", path, path)
+        if "temp" in self._rules:
+            yield from ("--bind", self._rules["temp"], "/tmp")
+        else:
+            yield from ("--tmpfs", "/tmp", "--bind", env["ROTA_SCRATCH"], env["ROTA_SCRATCH"])
+        yield from ("--bind", self._rules["folder"], self._rules["folder"])
         if "inputs" in self._launch:
-            yield from ("--ro-bind", env["ROTA_INPUTS"], env["ROTA_INPUTS"])
+            yield from ("--ro-bind", self._paths["ROTA_INPUTS"], env["ROTA_INPUTS"])
         yield from ("--chdir", "/")
 
 

@@ -86,13 +86,14 @@ def sweep(temp: str, prefix: str) -> None:
                     if (owner := os.lstat(path).st_uid) == own:
                         remove(path)
                     elif own == 0:
-                        _remove_as(owner, path)
+                        remove_as(owner, path)
 
 
-def _remove_as(owner: int, path: str) -> None:
+def remove_as(owner: int, path: str) -> None:
     """Root must not walk a tree that a user can change under it."""
     import subprocess
 
+    other = owner != os.geteuid()
     with suppress(subprocess.TimeoutExpired):
         subprocess.run(
             [
@@ -102,9 +103,9 @@ def _remove_as(owner: int, path: str) -> None:
                 "rota",
                 path,
             ],
-            user=owner,
-            group=_NO_GROUP,
-            extra_groups=[],
+            user=owner if other else None,
+            group=_NO_GROUP if other else None,
+            extra_groups=[] if other else None,
             env={"PATH": "/usr/bin:/bin"},
             cwd="/",
             stdin=subprocess.DEVNULL,

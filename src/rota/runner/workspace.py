@@ -131,7 +131,8 @@ class Workspace:
         return program.spawn(file, argv, env, fds, self.line.path if self.line else "")
 
     def _spawn_in_sandbox(self, captured: dict[str, str]) -> int:
-        self._sandbox = Sandbox(self.launch, [self._spool, self._identity.logs])
+        self._sandbox = Sandbox(self.launch, [self._spool, self._identity.logs], self._paths)
+        self._variables.update(self._sandbox.variables)
         env = self._environment(captured, self._means.gpus)
         argv = [self._fill(argument) for argument in self.launch["argv"]]
         # A stream that has no log goes to a file, which is opened inside.

@@ -93,7 +93,7 @@ class LocalProvider:
     async def _converse(self, spool: Spool, record: RunnerRecord) -> None:
         reader, writer = await asyncio.open_unix_connection(sock=spool.connect(), limit=_MAX_LINE)
         try:
-            self._writer, self._orders = writer, Orders(_root_name())
+            self._writer, self._orders = writer, Orders(_root_name(), self._home.dir)
             self._outdated = spool.version() < protocol.VERSION
             if self._outdated:
                 log.warning("provider %s: its runner is of an earlier release", self._name)

@@ -17,6 +17,7 @@ from rota.model.records import AllocationRecord, Detected
 from rota.model.states import Outcome
 from rota.runner import protocol
 from rota.service.launch import environment, environment_id, launch
+from rota.service.peers.lodging import confine, is_guest
 
 _MAX_ENVIRONMENTS = 256
 _RETIRED = ProviderConfig()
@@ -25,12 +26,14 @@ _RETIRED = ProviderConfig()
 class Orders:
     """Writes the orders of one connection, on which each captured environment is sent once."""
 
-    def __init__(self, root: str | None = None) -> None:
+    def __init__(self, root: str | None = None, home: str = "") -> None:
         """`root` is the name of a runner's account that is root: others' launches name their own.
 
         That holds even if the server is no longer shared, since their jobs may still be queued.
+        `home` is the server's, which guests must not see.
         """
         self._root = root
+        self._home = home
         self._environments: dict[str, None] = {}
         """Those that the runner holds, oldest first."""
 
@@ -40,8 +43,11 @@ class Orders:
             record = effect.allocation
             if isinstance(effect, Recall):
                 orders += _recall(record)
+            elif is_guest(job := state.jobs[record.job]) and record.members[0].attempt > 1:
+                # Its own lab decides whether it runs again. Here it is about to be cancelled.
+                orders.append({"type": "recall", "allocation": record.id})
             else:
-                orders += self._assign(state, state.jobs[record.job], record)
+                orders += self._assign(state, job, record)
         return orders
 
     def _assign(self, state: State, job: Job, record: AllocationRecord) -> Iterator[protocol.Order]:
@@ -55,7 +61,9 @@ class Orders:
                 self._environments[name] = None
                 yield {"type": "environment", "id": name, "variables": environment(step, provider)}
             launches.append(launch(step, member, config.output_limit_mib, provider))
-            if self._root not in (None, job.record.owner):
+            if is_guest(job):
+                confine(launches[-1], job, config, self._home)
+            elif self._root not in (None, job.record.owner):
                 launches[-1]["account"] = job.record.owner
         order: protocol.Assign = {
             "type": "assign",

@@ -1,0 +1,1 @@
+"""Lending machines to other labs, and borrowing theirs."""
