@@ -16,6 +16,7 @@ from rota.api import (
     drains,
     metrics,
     pages,
+    peers,
     routes,
     runners,
     shares,
@@ -49,6 +50,7 @@ MODULES = (
     blobs,
     shares,
     pages,
+    peers,
 )
 """Each has `HANDLERS`, whose paths are below `/v1`."""
 _STATUS = {
