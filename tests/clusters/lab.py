@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import threading
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -20,6 +21,11 @@ _PROGRAMS = {
     "slurm": {"sbatch": "submit", "squeue": "query", "sinfo": "describe"},
     "htcondor": {"condor_submit": "submit", "condor_q": "query", "condor_ping": "describe"},
 }
+
+
+def asking(question, what):
+    """`until`, for a question that costs a command each time."""
+    return until(lambda: question() or time.sleep(0.4), what)
 
 
 class Lab(Rota):
@@ -53,7 +59,7 @@ class Lab(Rota):
 
     def native_id(self, reference):
         """Of its latest allocation, once the engine has that."""
-        return until(
+        return asking(
             lambda: [None, *(one["native_id"] for one in self.json("allocs", reference))][-1],
             f"the engine to have {reference}",
         )

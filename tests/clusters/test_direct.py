@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+from tests.clusters.lab import asking
+from tests.relay.driver import python39
 from tests.support.clusters import only
 from tests.support.waiting import until
 
@@ -91,7 +93,7 @@ def test_waiting_jobs_cost_one_query_a_poll_and_what_can_never_run_is_explained(
         "nomad": ("--option", "datacenters=moon"),
     }[lab.cluster.engine]
     never = lab.submit(*option, "--", "true")
-    until(lambda: lab.json("status", never)[0]["state"] == "held", "the refusal")
+    asking(lambda: lab.json("status", never)[0]["state"] == "held", "the refusal")
     words = {"slurm": "PartitionTimeLimit", "htcondor": "HasUnobtainium", "nomad": "moon"}
     assert words[lab.cluster.engine] in lab("why", never).stdout
     lab.await_nothing_left()
@@ -169,8 +171,9 @@ def test_a_job_ended_behind_rotas_back_runs_again_with_its_cause_and_no_retry_sp
 
 
 @pytest.mark.parametrize("cluster", only("slurm"), indirect=True)
-def test_a_chain_is_one_submission_and_a_task_can_call_srun(lab):
-    lab.use()
+def test_a_chain_is_one_submission_hooks_come_first_and_a_task_can_call_srun(lab):
+    hook = 'def before_attempt(task, machine):\n    task.env["SEEN"] = machine.name\n'
+    lab.use(server=f'hooks = ["{lab.write("hook.py", hook)}"]', python=python39())
     steps = [f"  s{n}: {{run: [echo, {n}], after: s{n - 1}}}" for n in range(1, 10)]
     lab.write("chain.yaml", "\n".join(["name: w", "steps:", "  s0: {run: [echo, 0]}", *steps]))
     tasks = ", ".join(f"s{n}" for n in range(10))
@@ -178,5 +181,5 @@ def test_a_chain_is_one_submission_and_a_task_can_call_srun(lab):
     lab("run", "--rules", "rules.yaml", "chain.yaml")
     assert lab.tap.count("submit") == 1
 
-    spread = lab("run", "--option", "nodes=2", "--", "srun", "printenv", "SLURMD_NODENAME")
-    assert sorted(spread.stdout.split()) == ["n1", "n2"]
+    spread = lab("run", "--option", "nodes=2", "--", "srun", "printenv", "SLURMD_NODENAME", "SEEN")
+    assert sorted(spread.stdout.split()) == ["hpc", "hpc", "n1", "n2"]

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from tests.clusters.lab import Lab
+from tests.clusters.lab import Lab, asking
 from tests.support.clusters import on, only, started
-from tests.support.waiting import until
 
 LISTEN = 'listen = "127.0.0.1:0"'
 
@@ -65,14 +64,14 @@ def test_a_pilot_connects_back_with_a_token_of_its_own_that_the_engine_never_see
     assert all(path.stat().st_size == 0 for path in terms.parent.glob("notices*"))
 
     lab("server", "stop")  # With no work left, the idle pilot goes too.
-    until(lambda: not lab.cluster.jobs(), "the pilot to end")
+    asking(lambda: not lab.cluster.jobs(), "the pilot to end")
     assert lab.json("token", "list") == []
 
 
 def test_pilots_that_cannot_start_are_sent_ever_less_often_and_show_their_stderr(lab):
     lab.use(pilots(most=1), mode="pilot", python="/no/such/python")
     job = lab.submit("--", "true")
-    failures = until(lambda: (found := lab.provider()["failures"])[1:] and found, "two failures")
+    failures = asking(lambda: (found := lab.provider()["failures"])[1:] and found, "two failures")
     assert failures[1]["time"] - failures[0]["time"] >= 2
     for shown in lab("providers"), lab("why", job):
         assert "/no/such/python" in shown.stdout.partition("stderr ends")[2]

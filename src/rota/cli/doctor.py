@@ -55,6 +55,8 @@ def _examine(names: Sequence[str], timeout_s: int) -> Iterator[Check]:
         if verdict.state == "failed":
             return
     yield _server(client)
+    if not names:
+        yield from client.get(list[Check], "/v1/peers/checks")
     sound = []
     for provider in routes.providers(client, names):
         checks = routes.checks(client, provider.name)

@@ -20,7 +20,7 @@ from rota.client import providers as routes
 from rota.client.api import Client
 from rota.model.description import Unit
 from rota.model.errors import InputError, Origin
-from rota.model.provider_views import HolderView, MachineView, ProviderView
+from rota.model.provider_views import MachineView, ProviderView
 from rota.model.units import format_duration, format_size, plural
 from rota.model.views import DrainView
 
@@ -145,7 +145,7 @@ def _print_machines(chosen: Sequence[ProviderView]) -> None:
                 machine.host,
                 machine.owner,
                 machine.pilot and machine.pilot.native_id,
-                _until(machine.pilot and machine.pilot.ends),
+                _until(machine.pilot.ends if machine.pilot else None),
                 *_uses(machine.units, ("cpus", "mem_mib", "gpus")),
             )
             for machine in _one_of_many(chosen)
@@ -174,12 +174,8 @@ def _print_gpus(chosen: Sequence[ProviderView]) -> None:
 
 
 def _print_holders(chosen: Sequence[ProviderView], in_full: bool) -> None:
-    held: list[tuple[str, HolderView]] = [
-        (place.name, holder)
-        for provider in chosen
-        for place in (provider, *provider.machines)
-        for holder in place.holders
-    ]
+    places: list[ProviderView | MachineView] = [*(m for p in chosen for m in p.machines), *chosen]
+    held = [(place.name, holder) for place in places for holder in place.holders]
     shown = held if in_full else held[:_HOLDERS_SHOWN]
     _print_section(
         ("ON", "ALLOCATION", "OWNER", "TASK", "HOLDS", "FOR", "ENGINE JOB"),

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from rota.core.front import UNASKED
 from rota.core.machine import STARTING
 from rota.hooks.host import HookHost
-from rota.model.config import JOINED, LOCAL, Config, ProviderConfig
+from rota.model.config import JOINED, LOCAL, PEER, Config, ProviderConfig
 from rota.model.errors import InputError, UnavailableError
 from rota.model.home import Home
 from rota.service.clusters.provider import ClusterProvider
@@ -19,6 +19,7 @@ from rota.service.endpoint import Endpoint
 from rota.service.hook_calls import HookCalls
 from rota.service.local import LocalProvider, remove_forgotten_spools
 from rota.service.lock import HomeLock
+from rota.service.peers.provider import PeerProvider, has_lent
 from rota.service.remote.directory import HasOffice
 from rota.service.remote.joined import JoinedMachines
 from rota.service.service import Provider, Service
@@ -74,7 +75,9 @@ async def running_service(home: Home, config: Config) -> AsyncIterator[Desk]:
             await asyncio.sleep(0)
             await service.until(lambda: _described(service), _RUNNERS_WITHIN_S)
             await service.until(lambda: _engines_answered(service), _ENGINES_WITHIN_S)
-            yield Desk(service, hooks, home, tokens)
+            desk = Desk(service, hooks, home, tokens)
+            stack.callback(asyncio.create_task(desk.lending.run()).cancel)
+            yield desk
         finally:
             loop.cancel()
             with suppress(asyncio.CancelledError):
@@ -99,6 +102,8 @@ def _provider(service: Service, name: str, home: Home) -> Provider:
     reaches = [mailbox.notes[REACH] for mailbox in mailboxes if REACH in mailbox.notes]
     if name in state.machines:
         return LocalProvider(name, home, retired=engine != LOCAL)
+    if engine == PEER or (name in state.fronts and not config and has_lent(home, name)):
+        return PeerProvider(name, config, home)
     if config and config.queues:
         return ClusterProvider(name, config, home)
     if reaches or name in state.fronts:

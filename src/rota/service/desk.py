@@ -7,6 +7,7 @@ from rota.service.drains import Drains
 from rota.service.hook_calls import HookCalls
 from rota.service.logs import Logs
 from rota.service.lookup import Lookup
+from rota.service.peers.lending import Lending
 from rota.service.reports import Reports
 from rota.service.service import Service
 from rota.service.submissions import Submissions
@@ -24,5 +25,6 @@ class Desk:
         self.drains = Drains(service)
         self.why = Why(service, self.logs)
         self.submissions = Submissions(service, self.lookup, hooks)
+        self.lending = Lending(service, self.submissions, home)
         self.actions = Actions(service, self.lookup, self.logs, hooks)
         self.analyses = Analyses(service, home)

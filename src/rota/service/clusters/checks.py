@@ -15,6 +15,8 @@ from rota.service.clusters.jobs import trouble
 from rota.service.clusters.layout import offers_folder
 from rota.service.clusters.provider import ClusterProvider
 from rota.service.clusters.sites import Site
+from rota.service.peers.checks import of_lender
+from rota.service.peers.provider import PeerProvider
 from rota.service.service import Service
 
 _OLDEST_PYTHON = (3, 9)
@@ -36,6 +38,8 @@ async def check(service: Service, name: str, caller: Caller) -> list[Check]:
         mend = suggest(name, service.providers, "`rota providers` lists them.")
         raise NotFoundError(f'no provider is named "{name}".', mend)
     provider, checks = service.providers[name], []
+    if isinstance(provider, PeerProvider):
+        return await of_lender(provider)
     if isinstance(provider, ClusterProvider):
         async for subject, state, message, mend in _findings(provider, caller.name):
             checks.append(

@@ -6,10 +6,9 @@ from rota.core import events
 from rota.engines.interface import Phase
 from rota.model.description import Cause
 from rota.service.clusters.jobs import TROUBLES, Job, Jobs, by_account
-from rota.service.clusters.verdicts import MISSES
+from rota.service.clusters.verdicts import MISSES, UNLISTED_S
 
 _POLLS_TO_EXIT = 2
-_UNHEARD_OF_S = 15
 
 
 class Clearer:
@@ -76,15 +75,17 @@ class Clearer:
                 await jobs.forget(gone)
 
     def _is_gone(self, job: Job, now: float) -> bool:
-        if job.sighting and job.sighting.phase is Phase.ENDED:
-            return True
+        if job.sighting:
+            return job.sighting.phase is Phase.ENDED
+        if not (job.cancelled or job.record.farewell):
+            return False
         if job.native_id or job.record.arrived:
             return job.misses > 0
-        return job.misses >= MISSES and now - job.since > _UNHEARD_OF_S  # It may be on its way.
+        return job.misses >= MISSES and now - job.since > UNLISTED_S  # It may be on its way.
 
     def _is_doomed(self, job: Job, now: float) -> bool:
         """A job that is leaving by itself may do so, or the site's books would say cancelled."""
-        leaving = job.record.arrived and not (job.sighting and job.sighting.cause)
-        waited_s = now - self._spent_at[job.record.name]
-        overdue = waited_s > _POLLS_TO_EXIT * self._jobs.config.poll_s
-        return overdue or not (job.cancelled or leaving)
+        overdue = now - self._spent_at[job.record.name] > _POLLS_TO_EXIT * self._jobs.config.poll_s
+        if job.cancelled:
+            return overdue and job.sighting is not None
+        return overdue or not job.record.arrived or bool(job.sighting and job.sighting.cause)

@@ -24,7 +24,7 @@ from rota.service.remote.office import PostOffice
 from rota.service.service import Service
 from rota.service.staging.stager import Stager
 
-POLLS_PER_DESCRIPTION = 10
+_POLLS_PER_DESCRIPTION = 10
 _LEAST_DESCRIPTION_S = 30
 _FRESH_S = 2
 _GATHER_S = 0.05
@@ -50,7 +50,7 @@ class ClusterProvider:
             name, home.logs, self.sites.shell, lambda _: self._nudge(), staging=self._stager
         )
         self._described_at = -inf
-        self._describing: asyncio.Lock = asyncio.Lock()
+        self._describing = asyncio.Lock()
 
     async def run(self, service: Service) -> None:
         self._service = service
@@ -114,7 +114,7 @@ class ClusterProvider:
     async def _keep_described(self, jobs: Jobs) -> None:
         """An idle server asks nothing."""
         service, poll_s = self._service, self.config.poll_s
-        stale_s = max(POLLS_PER_DESCRIPTION * poll_s, _LEAST_DESCRIPTION_S)
+        stale_s = max(_POLLS_PER_DESCRIPTION * poll_s, _LEAST_DESCRIPTION_S)
         await self._describe(0)
         while True:
             await asyncio.sleep(poll_s)

@@ -8,6 +8,7 @@ from rota.model.mailbox import Farewell
 
 MISSES = 3
 """Good queries in a row that must lack a job before that means anything."""
+UNLISTED_S = 15
 
 _BEFALLEN = {
     Cause.REMOVED: "was removed",
@@ -35,7 +36,9 @@ class Patience(NamedTuple):
 
     @classmethod
     def of(cls, poll_s: float, lost_after_s: float) -> "Patience":
-        return cls(min(2 * poll_s, 60), max(MISSES * poll_s, 15), lost_after_s, 3 * lost_after_s)
+        return cls(
+            min(2 * poll_s, 60), max(MISSES * poll_s, UNLISTED_S), lost_after_s, 3 * lost_after_s
+        )
 
 
 class Evidence(NamedTuple):
@@ -79,7 +82,9 @@ def judge(seen: Evidence, patience: Patience, folder: str) -> Verdict | None:
         if sighting.cause is Cause.FAILED_TO_START and (sighting.exit_code or seen.stderr is None):
             return _no_runner(seen, words, folder)
         return Verdict(sighting.cause, _quoting(words, seen.stderr))
-    ending = "ended" if sighting.exit_code is None else f"exited with {sighting.exit_code}"
+    ending = "ended" + (f" ({sighting.reason})" if sighting.reason else "")
+    if sighting.exit_code is not None:
+        ending = f"exited with {sighting.exit_code}"
     if not seen.arrived:
         return _no_runner(seen, ending, folder) if said_all or _crashed(seen) else None
     return _cut_short(seen, ending) if said_all else None

@@ -26,6 +26,7 @@ from rota.model.units import format_duration
 from rota.model.views import DrainView
 from rota.service.clusters.provider import ClusterProvider
 from rota.service.drains import Drains
+from rota.service.peers.provider import PeerProvider
 from rota.service.service import Service
 from rota.service.views import bench_message
 
@@ -39,7 +40,7 @@ async def refresh(service: Service, names: Collection[str]) -> None:
     asked = [
         provider.ask_again()
         for name, provider in service.providers.items()
-        if isinstance(provider, ClusterProvider) and (not names or name in names)
+        if isinstance(provider, ClusterProvider | PeerProvider) and (not names or name in names)
     ]
     if asked:
         await asyncio.wait(asked, timeout=_DESCRIBED_WITHIN_S)
@@ -85,7 +86,7 @@ def _computing_resource(service: Service, name: str, machines: Sequence[Machine]
 def _queuing_system(service: Service, front: Front, caller: Caller) -> ProviderView:
     config, description, now = front.settings, front.description, service.clock()
     provider, pilots = service.providers[front.name], list(front.pilots.values())
-    failures = list(provider.failures) if isinstance(provider, ClusterProvider) else []
+    failures = provider.failures if isinstance(provider, ClusterProvider | PeerProvider) else ()
     state, message = _health(front, now, [front, *pilots])
     if state == "benched":
         rest = format_duration((front.record.benched_until or now) - now)

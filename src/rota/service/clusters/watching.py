@@ -1,6 +1,7 @@
 """Polling an engine, and telling the core of jobs that are over without their runner's say."""
 
 from collections.abc import Mapping
+from math import inf
 
 from rota.core import events
 from rota.engines.interface import Element, Phase, Sighting
@@ -11,7 +12,8 @@ from rota.service.clusters.jobs import TROUBLES, Job, Jobs, by_account, trouble
 from rota.service.clusters.submitting import Submitter
 from rota.service.clusters.verdicts import Evidence, Patience, Verdict, under_way
 
-_POLLS_BETWEEN_EXPLANATIONS = 20
+_POLLS_BETWEEN_EXPLANATIONS = 5
+_POLLS_BEFORE_ASKING_AGAIN = 20
 
 
 class Watcher:
@@ -19,6 +21,7 @@ class Watcher:
         self._jobs = jobs
         self._submitter = submitter
         self._patience = Patience.of(jobs.config.poll_s, jobs.service.config.lost_after_s)
+        self._explain_at: dict[str | None, float] = {}
 
     async def poll(self) -> None:
         """One query for each account that has jobs."""
@@ -27,21 +30,14 @@ class Watcher:
             self._jobs.report_reach(problems[0] if all(problems) else None)
 
     async def _poll(self, account: str | None, group: list[Job]) -> str | None:
-        jobs, engine = self._jobs, self._jobs.sites[account].engine
-        explained: Mapping[Element, Sighting] = {}
+        jobs = self._jobs
         try:
-            listed = await engine.observe([job.element for job in group])
-            if puzzles := [job for job in group if self._puzzles(job, listed.get(job.element))]:
-                explained = await engine.explain([job.element for job in puzzles])
+            listed = await jobs.sites[account].engine.observe([job.element for job in group])
+            explained = await self._explain(account, group, listed)
         except TROUBLES as error:
             for job in group:
                 job.misses = 0
             return trouble(error)
-        now = jobs.service.clock()
-        for job in puzzles:
-            job.explain_at = now + _POLLS_BETWEEN_EXPLANATIONS * jobs.config.poll_s
-            if (plain := listed.get(job.element)) and (full := explained.get(job.element)):
-                job.meanings = {plain.reason: full.reason}
         self._note(group, {**listed, **explained})
         if suspects := [job for job in group if not job.busy and self._is_suspect(job)]:
             for job in suspects:
@@ -50,15 +46,26 @@ class Watcher:
             jobs.service.spawn(self._settle(account, suspects))
         return None
 
-    def _puzzles(self, job: Job, sighting: Sighting | None) -> bool:
-        """Whether the dearer question is worth asking."""
-        if self._jobs.wish(job.carries) is None:
-            return False
-        if sighting is None:
-            return job.misses in (0, verdicts.MISSES - 1) and not _is_over(job.sighting)
-        now = self._jobs.service.clock()
-        waits = sighting.phase is Phase.PENDING and not sighting.cause
-        return waits and now >= max(job.explain_at, job.since + self._patience.pending_s)
+    async def _explain(
+        self, account: str | None, group: list[Job], listed: Mapping[Element, Sighting]
+    ) -> Mapping[Element, Sighting]:
+        """Ask the dearer question, of those for which it is worth it."""
+        jobs, now, poll_s = self._jobs, self._jobs.service.clock(), self._jobs.config.poll_s
+        wanted = [job for job in group if jobs.wish(job.carries)]
+        puzzles = [job for job in wanted if job.element not in listed and _is_missed(job)]
+        waiting = [job for job in wanted if _waits(listed.get(job.element))]
+        due = (max(job.explain_at, job.since + self._patience.pending_s) for job in waiting)
+        if now >= max(min(due, default=inf), self._explain_at.get(account, 0)):
+            self._explain_at[account] = now + _POLLS_BETWEEN_EXPLANATIONS * poll_s
+            puzzles += waiting
+        if not puzzles:
+            return {}
+        explained = await jobs.sites[account].engine.explain([job.element for job in puzzles])
+        for job in puzzles:
+            if (plain := listed.get(job.element)) and (full := explained.get(job.element)):
+                job.explain_at = now + _POLLS_BEFORE_ASKING_AGAIN * poll_s
+                job.meanings = {plain.reason: full.reason}
+        return explained
 
     def _note(self, group: list[Job], listed: Mapping[Element, Sighting]) -> None:
         jobs, news = self._jobs, []
@@ -122,8 +129,8 @@ class Watcher:
             jobs.nudge()
 
     async def _fence(self, job: Job) -> bool:
-        """One that claimed its mailbox and never spoke has run nothing, if it is over."""
-        return await self._jobs.office.fence(job.record.name) or _is_over(job.sighting)
+        """One that claimed its mailbox and never spoke is given up too, once it is over."""
+        return await self._jobs.office.fence(job.record.name) or not under_way(job.sighting)
 
     async def _conclude(self, job: Job, verdict: Verdict) -> None:
         jobs, wish = self._jobs, self._jobs.wish(job.carries)
@@ -146,6 +153,16 @@ class Watcher:
             name = f"{jobs.config.engine} job {native_id or job.record.name}"
             ending = jobs.dropped(job.carries, verdict.cause, f"{name} {verdict.words}")
         await jobs.service.request([ending])
+
+
+def _waits(sighting: Sighting | None) -> bool:
+    return sighting is not None and sighting.phase is Phase.PENDING and not sighting.cause
+
+
+def _is_missed(job: Job) -> bool:
+    """A runner that was at work has most likely finished, and is about to be heard saying so."""
+    at_work = job.record.arrived and not job.record.farewell
+    return job.misses in (int(at_work), verdicts.MISSES - 1) and not _is_over(job.sighting)
 
 
 def _is_over(sighting: Sighting | None) -> bool:
