@@ -106,6 +106,7 @@ def retry(state: State, event: Retry) -> int:
         return 0
     state.jobs[job.id] = job
     job.record.finished, job.record.blocked_by, job.record.fails = None, None, 0
+    job.record.aborted_by = None
     state.ledger.jobs[job] = None
     notes = _new_version(state, job, _change(state, job, ended, event.changes))
     for step, positions in job.by_step(ended):

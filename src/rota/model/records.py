@@ -134,6 +134,8 @@ class JobRecord(Record, kw_only=True):
     """The one of them that ended the wrong way."""
     fails: int = 0
     """Failed tasks since the submission or the last `retry`."""
+    aborted_by: str | None = None
+    """The task whose exit code ended the job."""
     streaks: dict[str, int] = {}
     """Failed attempts in a row, by machine."""
 

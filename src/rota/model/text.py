@@ -17,6 +17,8 @@ MODIFIERS: dict[str, Callable[[str], str]] = {
     "base": posixpath.basename,
     "dir": lambda path: posixpath.dirname(path) or ".",
     "basestem": lambda path: posixpath.splitext(posixpath.basename(path))[0],
+    # For tools that count from 0 what rota counts from 1.
+    "less1": lambda word: str(int(word) - 1) if re.fullmatch("[0-9]{1,18}", word) else word,
 }
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _MARK = re.compile(

@@ -88,6 +88,8 @@ class Why:
             return Explanation("succeeded", list(islice(stale, SHOWN)))
         limit = plural(pick.job.spec.max_fails or 0, "failure")
         lines = [f"It was stopped after {limit} (max_fails)."] if pick.job.halted else []
+        if pick.job.record.aborted_by:
+            lines = [f"It was aborted by the exit code of {pick.job.record.aborted_by}."]
         examples = []
         for phase in phases:
             kinds = list(islice(self._kinds(pick, phase), _EXAMPLES.get(phase, 1)))
@@ -145,6 +147,8 @@ class Why:
                 )
             case Phase.CANCELLED:
                 how = "with the rest of its job (max_fails)" if step.job.halted else "on request"
+                if step.job.record.aborted_by:
+                    how = f"when {step.job.record.aborted_by} aborted its job"
                 again = f"To run it after all: rota retry {task}"
                 return Explanation("cancelled", [f"It was cancelled {how}.", again])
             case Phase.UP_TO_DATE:
