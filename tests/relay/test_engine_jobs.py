@@ -8,7 +8,7 @@ import subprocess
 import sys
 import zipfile
 
-from rota.runner import archive
+from rota.runner import archive, procs
 from rota.runner.relay import folder
 from tests.relay.driver import launch, python39
 from tests.support.waiting import alive, until
@@ -155,6 +155,24 @@ def test_nothing_outlives_a_relay_that_is_killed(make_box):
     box.pid_in("pid")
     pilot.kill()
     until(box.is_clear, "its processes and its spool to go")
+
+
+def test_the_next_relay_clears_up_after_a_job_that_was_killed_whole(make_box):
+    killed, lives, later = make_box(), make_box("job.1"), make_box("job.2", idle_s=0)
+    killed.assign(1, launch(WAITS.format("pid")))
+    killed.start()
+    killed.pid_in("pid")
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        procs.send(killed.processes(), number)
+    until(lambda: not killed.processes())
+    (left,) = killed.temp.glob("rota-relay-*")
+
+    lives.start()
+    lives.wait_for("here")
+    assert later.start().wait() == 0
+    (spared,) = killed.temp.iterdir()
+    assert spared != left
+    lives.relays[0].terminate()
 
 
 def test_the_death_of_the_runner_is_reported(make_box):

@@ -24,6 +24,8 @@ _CONNECT_S = 10
 _LONGEST_PAUSE_S = 2
 _MAX_UNCOMMITTED = 4 * MAX_POST
 _COMMIT_GAP_S = 0.01
+_GATHER_S = 0.008
+"""A request costs the server as much as several short tasks do."""
 _KEEP_OPEN_S = 1
 _CLOSED = (http.client.UNAUTHORIZED, http.client.GONE)
 """A mailbox takes its token with it."""
@@ -227,7 +229,7 @@ class HttpsMailbox:
         # Nothing moves while the server commits, or while it brings a task's outputs home.
         moved = self._received != offset or not self._notices
         self._stalled_s = 0 if moved else min(1.5 * self._stalled_s + _COMMIT_GAP_S, 1)
-        self._ended.wait(self._stalled_s)
+        self._ended.wait(self._stalled_s or (0 if len(body) == MAX_POST else _GATHER_S))
 
     def _has_news(self) -> bool:
         unsent = self._received < self._committed + len(self._notices)

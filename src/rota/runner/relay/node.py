@@ -83,6 +83,9 @@ class Node:
             # Whoever joins a machine does not lend their own token to its tasks.
             if (name.startswith(_ENGINES) or name in _OF_THE_NODE) and name != "NOMAD_TOKEN":
                 env[name] = value
+        env.pop("ROTA_SLURM_JOB", None)
+        if "allocation" in self._terms and (own := self._env.get("SLURM_JOB_ID")):
+            env["ROTA_SLURM_JOB"] = own  # Unlike a pilot, it was shaped for these tasks.
         return env
 
     def _gpus(self) -> list[GpuFacts]:

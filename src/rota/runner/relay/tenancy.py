@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import fcntl
+import glob
 import json
 import os
 import signal
@@ -13,14 +15,21 @@ from contextlib import suppress
 from typing import NoReturn
 
 from .. import layout, procs, scratch
+from ..layout import Identity
 from ..spool import Spool
+
+_PREFIX = "rota-relay-"
 
 
 class Tenancy:
     """Raises OSError if no runner can be started."""
 
     def __init__(self) -> None:
-        self._folder = tempfile.mkdtemp(prefix="rota-relay-", dir=scratch.temp_dir())
+        _sweep(scratch.temp_dir())
+        self._folder = tempfile.mkdtemp(prefix=_PREFIX, dir=scratch.temp_dir())
+        self._lock = os.open(self._folder, os.O_RDONLY | os.O_DIRECTORY)
+        with suppress(OSError):
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
         self.logs = f"{self._folder}/logs"
         self.spool = Spool(f"{self._folder}/spool")
         self._pid: int | None = None
@@ -54,6 +63,7 @@ class Tenancy:
 
     def close(self) -> None:
         self._clear()
+        os.close(self._lock)
         with self._tether, suppress(OSError):
             self._tether.shutdown(socket.SHUT_WR)
             self._tether.recv(1)
@@ -83,3 +93,21 @@ class Tenancy:
             self._clear()
         finally:
             os._exit(0)
+
+
+def _sweep(temp: str) -> None:
+    """Clear up after this account's relays that an engine has killed along with their keepers."""
+    for folder in glob.glob(f"{glob.escape(temp)}/{_PREFIX}*"):
+        with suppress(OSError, KeyError, TypeError):
+            fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            try:
+                spool = Spool(f"{folder}/spool")
+                identity = os.fstat(fd).st_uid == os.geteuid() and Identity.load(spool.dir)
+                # If TMPDIR is shared, the locks of other hosts are not seen here.
+                if identity and identity.boot_id == procs.boot_id():
+                    fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    if not spool.alive():
+                        spool.end_orphans()
+                        scratch.remove(folder)
+            finally:
+                os.close(fd)
