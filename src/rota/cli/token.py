@@ -48,6 +48,11 @@ def create(expires: str | None, remark: str, as_json: bool, **holders: str | Non
     else:
         print(issued.token, flush=True)
         where = f" Use it as ROTA_TOKEN, with ROTA_SERVER={issued.url}" if issued.url else ""
+        if issued.url and kind is Kind.PEER:
+            where = (
+                f" This server's config needs [peers.{name}]. In theirs, under a [peers.NAME] for"
+                f' this lab, go url = "{issued.url}" and a token_file that holds it.'
+            )
         note(f"Made token {issued.id} for the {issued.kind} {issued.name}.{where}")
     if issued.url is None:
         warn('the server is not on the network. Set listen = "0.0.0.0:7447" under [server].')

@@ -22,6 +22,8 @@ MAX_MESSAGE = 2000
 LONGEST_POLL_S = 1
 LOAN_NAME = r"^[0-9a-f]{1,32}-[1-9][0-9]{0,17}\Z"
 """The borrower's identity, and its allocation's number."""
+TAKEN_BACK = (Outcome.PREEMPTED, Outcome.CANCELLED)
+"""To a borrower these are the same: a lender can stop a task, and never cancel it."""
 UNKNOWN = "unknown"
 """The stamp of the report on a loan that the lender does not have, or not yet."""
 

@@ -17,7 +17,7 @@ from rota.model.records import AllocationRecord, Detected
 from rota.model.states import Outcome
 from rota.runner import protocol
 from rota.service.launch import environment, environment_id, launch
-from rota.service.peers.lodging import confine, is_guest
+from rota.service.peers.lodging import confine, has_had_its_turn, is_guest
 
 _MAX_ENVIRONMENTS = 256
 _RETIRED = ProviderConfig()
@@ -43,8 +43,7 @@ class Orders:
             record = effect.allocation
             if isinstance(effect, Recall):
                 orders += _recall(record)
-            elif is_guest(job := state.jobs[record.job]) and record.members[0].attempt > 1:
-                # Its own lab decides whether it runs again. Here it is about to be cancelled.
+            elif has_had_its_turn(job := state.jobs[record.job], record):  # It is being cancelled.
                 orders.append({"type": "recall", "allocation": record.id})
             else:
                 orders += self._assign(state, job, record)

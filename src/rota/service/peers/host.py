@@ -59,7 +59,7 @@ class Host:
         self.locker = Locker(
             f"{folder_for(home)}/{peer}",
             self.config.disk_mib << 20,
-            lambda: sum(stay.weight for stay in self.stays.values()),
+            lambda: [stay.weight for stay in self.stays.values()],
         )
         self._service = service
         self._submissions = submissions
@@ -71,7 +71,7 @@ class Host:
             self._find_job(self._open(loan))
 
     def _open(self, loan: str) -> Stay:
-        # A guest learns its own folder's name, and must not be able to guess another's.
+        # The same after a restart, and not a name that another account could take first.
         secret = f"{self._service.store.identity()} {self._home.dir} {self.owner} {loan}"
         name = hashlib.sha256(secret.encode()).hexdigest()[:20]
         folder = f"{os.path.realpath(self.config.dir)}/rota-guest-{name}/files"
@@ -125,8 +125,7 @@ class Host:
                 quarters.read_lists, locker.folder, files, locker.limit
             )
             stay.weight = 0
-            if await locker.room(weight) < weight:
-                raise UnavailableError("all the disk that it lends is in use.")
+            await locker.require(weight)
             stay.weight = weight
             await asyncio.to_thread(
                 quarters.furnish,

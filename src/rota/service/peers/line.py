@@ -46,7 +46,8 @@ class Line:
         self._turns = asyncio.Semaphore(_AT_ONCE)
         """One thread is left over, so that no transfer holds up a poll."""
         self._open: set[http.client.HTTPConnection] = set()
-        self._idle: list[http.client.HTTPConnection] = []
+        self._idle: dict[pinned.Token, list[http.client.HTTPConnection]] = {}
+        """By the token that vouches for their other end."""
 
     async def call(self, kind: type[T], path: str, body: object) -> T:
         async with self._turns:
@@ -75,16 +76,16 @@ class Line:
 
     def _exchange(self, path: str, data: bytes) -> tuple[int, bytes]:
         token, url = self._token(), self._config.address or ""
-        headers = {"Authorization": f"Bearer {token.text}", "Content-Type": "application/json"}
+        idle = self._idle.setdefault(token, [])
         try:
             with suppress(IndexError, ConnectionError, ssl.SSLError):
-                return self._ask(self._idle.pop(), path, data, headers)  # It may have lapsed.
+                return self._ask(idle.pop(), token, path, data)  # It may have lapsed.
             connection = http.client.HTTPConnection(*pinned.host_and_port(url))
             connection.auto_open = False  # It would do so without TLS.
             connection.sock = pinned.connect(url, token, min(_CONNECT_S, self._timeout_s))
             connection.sock.settimeout(self._timeout_s)
             self._open.add(connection)
-            return self._ask(connection, path, data, headers)
+            return self._ask(connection, token, path, data)
         except pinned.ImpostorError as error:
             mend = f"Check `url`, and that the token is one that {self._name} made."
             raise UnreachableError(f"{url}: {error}.", mend) from None
@@ -94,12 +95,9 @@ class Line:
             raise UnreachableError(f"{url} does not answer: {reason}.", mend) from None
 
     def _ask(
-        self,
-        connection: http.client.HTTPConnection,
-        path: str,
-        data: bytes,
-        headers: dict[str, str],
+        self, connection: http.client.HTTPConnection, token: pinned.Token, path: str, data: bytes
     ) -> tuple[int, bytes]:
+        headers = {"Authorization": f"Bearer {token.text}", "Content-Type": "application/json"}
         kept = False
         try:
             connection.request("POST", f"/v1/peer/{path}", data, headers)
@@ -109,7 +107,7 @@ class Line:
             return reply.status, answer
         finally:
             if kept:
-                self._idle.append(connection)
+                self._idle[token].append(connection)
             else:
                 self._open.discard(connection)
                 connection.close()

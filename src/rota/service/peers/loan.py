@@ -18,7 +18,7 @@ from rota.model.config import ProviderConfig
 from rota.model.description import Cause
 from rota.model.ids import allocation_id
 from rota.model.job import Positive
-from rota.model.peers import UNKNOWN, LogSlice, Report, Run, Stream, Terms, Wish
+from rota.model.peers import TAKEN_BACK, UNKNOWN, LogSlice, Report, Run, Stream, Terms, Wish
 from rota.model.states import Outcome
 from rota.model.units import format_size
 from rota.service.launch import launch
@@ -104,6 +104,8 @@ class Loan:
                     return end
             except UnreachableError:
                 await asyncio.sleep(_PAUSE_S)
+            except OSError as error:
+                return events.Dropped(self.record.id, Cause.VANISHED, f"{error.strerror}.")
             except DeclinedError as error:
                 if error.why is not Cause.QUEUE_FULL or self.record.native_id is None:
                     return events.Dropped(self.record.id, error.why, error.cause)
@@ -165,11 +167,15 @@ class Loan:
         await self._copy_logs(report, {run.task for run in runs})
         for run in runs:
             member = record.members[run.task]
+            if any(record.members[at].outcome is not Outcome.SUCCEEDED for at in member.after):
+                continue
             if member.started is None:
                 start = events.Started(record.id, run.task, self._time(run.started))
                 await service.request([events.Arrived(record.id), start])
-            if run.outcome and not member.outcome:
-                await service.request([await self._ending(run, run.outcome, report)])
+            # An ousted task ends with its allocation, or it would be sent straight back.
+            ousted = report.cause is Cause.REFUSED and run.outcome in TAKEN_BACK
+            if run.outcome and not (member.outcome or ousted):
+                await service.request([await self._ending(run, run.outcome)])
         if report.over:
             return self._end(report)
         if record.arrived is None and report.pending != record.pending:
@@ -214,13 +220,11 @@ class Loan:
                 means.logs.write(self.record, {**chunk, "data": b2a_base64(data)})
                 self._copied[writer, stream] = offset + len(data)
 
-    async def _ending(self, run: Run, outcome: Outcome, report: Report) -> events.Ended:
+    async def _ending(self, run: Run, outcome: Outcome) -> events.Ended:
         record, message = self.record, run.message
-        if outcome in (Outcome.CANCELLED, Outcome.PREEMPTED):  # A lender cannot cancel a task.
+        if outcome in TAKEN_BACK:
             outcome = Outcome.PREEMPTED
-            message = (
-                record.eviction or report.message or f"{self._means.peer} took its machine back."
-            )
+            message = record.eviction or f"{self._means.peer} took its machine back."
             if record.members[run.task].cancelled:
                 message = "It was stopped on request."
         elif message:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from rota.engines.shell import OwnShell
 from rota.model.errors import InputError, UnavailableError
 from rota.model.peers import MAX_LOAD, Slice
+from rota.model.units import format_size
 from rota.runner.cache import Piece
 from rota.service.peers.quarters import BLOCK, weigh
 from rota.service.staging.blobs import FolderStore
@@ -14,12 +15,12 @@ _DIGEST_LINE = 65
 
 
 class Locker:
-    def __init__(self, folder: str, limit: int, elsewhere: Callable[[], int]) -> None:
-        """`elsewhere` gives what the peer's loans take outside this folder."""
+    def __init__(self, folder: str, limit: int, loans: Callable[[], list[int]]) -> None:
+        """`loans` gives what each of the peer's loans takes outside this folder."""
         self.folder = folder
         self.limit = limit
         self.store = FolderStore(OwnShell(), folder)
-        self._elsewhere = elsewhere
+        self._loans = loans
         self._used: int | None = None
         """Never less than the truth."""
         self._weighing = asyncio.Lock()
@@ -30,22 +31,28 @@ class Locker:
             if self._used is None or self._left() < wanted:
                 self._used = await asyncio.to_thread(weigh, self.folder)
             # The limit counts whole blocks and a trim bytes, so the first try may not be enough.
-            for kept in ((self.limit - self._elsewhere() - wanted) // 2, 0):
+            for kept in ((self.limit - sum(self._loans()) - wanted) // 2, 0):
                 if self._left() < wanted:
                     await self.store.trim(max(0, kept))
                     self._used = await asyncio.to_thread(weigh, self.folder)
             return self._left()
 
     def _left(self) -> int:
-        return self.limit - self._elsewhere() - (self._used or 0)
+        return self.limit - sum(self._loans()) - (self._used or 0)
 
     def spend(self, size: int) -> None:
         if self._used is not None:
             self._used += size
 
-    async def _take(self, size: int) -> None:
-        if await self.room(size) < size:
+    async def require(self, size: int) -> None:
+        if await self.room(size) >= size:
+            return
+        if len(self._loans()) > 1:
             raise UnavailableError("all the disk that it lends is in use.")
+        raise InputError(f"its inputs need more than the {format_size(self.limit >> 20)} it lends.")
+
+    async def _take(self, size: int) -> None:
+        await self.require(size)
         self.spend(size)
 
     async def claim(self, loan: str, digests: Sequence[str]) -> dict[str, int]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rota.core.job import Job
 from rota.model.config import Config
 from rota.model.peers import PeerConfig
+from rota.model.records import AllocationRecord
 from rota.model.sharing import PEER_PREFIX
 from rota.runner.program import DEFAULT_PATH
 from rota.runner.protocol import Launch
@@ -50,8 +51,9 @@ class Lodging(NamedTuple):
         if not self.sandbox:
             return None
         if (bwrap := _bubblewrap()) is None:
-            lacks = "no bubblewrap" if self.account not in (None, _NOBODY) else None
-            return f"it has {lacks or 'neither bubblewrap nor a guest account'} to run guests in"
+            if self.account in (None, _NOBODY):
+                return "it has neither bubblewrap nor a guest account"
+            return "it is set to use a sandbox, but has no bubblewrap"
         return _try(bwrap, (uid, gid) if uid != os.geteuid() else None)
 
 
@@ -87,6 +89,12 @@ def is_guest(job: Job) -> bool:
 def quarters_of(job: Job) -> str:
     """The folder that a guest job may write to. Neither its peer nor a hook can set this."""
     return job.spec.environments[0]["HOME"]
+
+
+def has_had_its_turn(job: Job, allocation: AllocationRecord) -> bool:
+    """A guest's own lab decides whether it runs again, and may still be fetching what it left."""
+    again = any(member.attempt > 1 for member in allocation.members)
+    return again and is_guest(job) and os.path.isdir(quarters_of(job))
 
 
 def temp_beside(quarters: str) -> str:

@@ -1,6 +1,7 @@
 """One loan as its lender has it: the guest job, and what its borrower may be told of that."""
 
 import asyncio
+import errno
 import hashlib
 import os
 import time
@@ -14,7 +15,7 @@ from rota.model import text
 from rota.model.companions import names_of
 from rota.model.description import Cause
 from rota.model.job import StepSpec
-from rota.model.peers import MAX_MESSAGE, Report, Run, Stream, Wish
+from rota.model.peers import MAX_MESSAGE, TAKEN_BACK, Report, Run, Stream, Wish
 from rota.model.ranges import RangeSet
 from rota.model.records import UNSTARTED, AttemptRecord, Phase
 from rota.model.states import Outcome
@@ -26,7 +27,7 @@ from rota.service.peers.quarters import Collector, weigh
 from rota.service.service import Service
 
 _STREAMS: tuple[Stream, ...] = ("out", "err")
-_TAKEN_BACK = (Outcome.PREEMPTED, Outcome.CANCELLED)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _BUSY = "Its machines are busy with work that comes first."
 _HELD = "It is held there."
 
@@ -83,8 +84,9 @@ class Stay:
         """Retries are the borrower's, so nothing goes on once a task has been cut off."""
         if (job := self.live) is None:
             return None
-        cut_off = any(a.outcome in (*_TAKEN_BACK, Outcome.LOST) for a in self._attempts.values())
+        cut_off = any(a.outcome in (*TAKEN_BACK, Outcome.LOST) for a in self._attempts.values())
         doomed = set(range(len(job.steps)) if self.closing or self.ousted or cut_off else ())
+        doomed.update(at for at in self.ended if job.steps[at].phase_of(0) is not Phase.IN_REVIEW)
         if wish:
             doomed.update(at for at in wish.stop if at < len(job.steps))
             if wish.recalled:
@@ -105,7 +107,10 @@ class Stay:
             try:
                 outputs[path] = collector.collect(within(folder, path))
             except OSError as error:
-                if run.outcome is Outcome.SUCCEEDED:
+                if run.outcome is Outcome.SUCCEEDED and error.errno in _NO_ROOM:
+                    self.ousted = "Its outputs are more than the disk that is lent has room for."
+                    run = replace(run, outcome=Outcome.PREEMPTED)
+                elif run.outcome is Outcome.SUCCEEDED:
                     said = f'Cannot send "{path}" home: {error.strerror}.'[:MAX_MESSAGE]
                     run = replace(run, outcome=Outcome.MISSING_OUTPUT, message=said)
         return replace(run, outputs=outputs)
@@ -113,7 +118,7 @@ class Stay:
     def _run(self, attempt: AttemptRecord) -> Run:
         """Why a task was stopped would tell of this lab's own work, so that is left out."""
         assert self.job is not None
-        message = None if attempt.outcome in _TAKEN_BACK else attempt.message
+        message = None if attempt.outcome in TAKEN_BACK else attempt.message
         return Run(
             task=attempt.step,
             started=attempt.started,
