@@ -55,7 +55,8 @@ def run(prepared: Prepared, as_json: bool) -> None:
     check_honoured(prepared)
     watcher = Watcher()
     client = watcher.client
-    if prepared.job.steps[0].pty:
+    first = prepared.job.steps[0]
+    if first.pty:
         click.get_current_context().exit(_run_on_terminal(client, prepared.job, as_json))
     has_ports = any(step.request.ports for step in prepared.job.steps)
     warn_if_stale(client)  # While a server starts, Ctrl-C can still leave with nothing submitted.
@@ -63,7 +64,11 @@ def run(prepared: Prepared, as_json: bool) -> None:
         submitted = client.submit(prepared.job, refuse_unrunnable=True)
         adopt_outputs(prepared.job)
         job = Selection(ids=[str(submitted.id)])
-        lone = _LoneTask(client, job, has_ports) if submitted.tasks == 1 and not as_json else None
+        lone = None
+        if submitted.tasks == 1 and not as_json:
+            lone = _LoneTask(
+                client, job, has_ports, "stdout_shown" in prepared.settings[first.name]
+            )
         follow = lone.follow if lone else lambda: watcher.watch(job)
         for warning in submitted.warnings:
             warn(warning)
@@ -142,12 +147,15 @@ def _leaving(client: Client, job: Selection) -> Iterator[None]:
 class _LoneTask:
     """Passes on a task's two streams as if it ran here."""
 
-    def __init__(self, client: Client, job: Selection, has_ports: bool) -> None:
+    def __init__(
+        self, client: Client, job: Selection, has_ports: bool, shown: bool = False
+    ) -> None:
+        """With `shown`, standard output is passed on even though it goes to a file."""
         self._client = client
         self._addresses: list[str] | None = [] if has_ports else None
         self._job = job
         self._readers = [
-            (LogReader(client, job.ids[0], "stdout", first=1, read_files=False), sys.stdout),
+            (LogReader(client, job.ids[0], "stdout", first=1, read_files=shown), sys.stdout),
             (LogReader(client, job.ids[0], "stderr", first=1, read_files=False), sys.stderr),
         ]
         self._explain_at = time.monotonic() + _EXPLAIN_AFTER_S

@@ -50,11 +50,13 @@ def prepare(words: Sequence[str], options: Options, is_command: bool = False) ->
     job, parameters, warnings, settings, chains, remarks, refusals = resolve(
         draft, overrides, os.environ, os.uname().nodename, elsewhere=cache(_may_run_elsewhere)
     )
-    if refusals or (draft.imported and any(step.container for step in job.steps)):
-        from rota.planning.refusals import judge
+    if draft.imported:  # Its own tool would run every task, so none is up to date.
+        from rota.planning.refusals import judge, not_passed
 
-        job, refusals = judge(job, settings, refusals, _providers([]), _has_program)
-    if any(step.outputs for step in job.steps):
+        providers = _providers([])
+        job, refusals = judge(job, settings, refusals, providers, _has_program)
+        warnings += not_passed(job, draft.passed, providers)
+    elif any(step.outputs for step in job.steps):
         from rota.client.freshness import mark_up_to_date
 
         job = mark_up_to_date(job, parameters, overrides.force, settings)

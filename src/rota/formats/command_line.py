@@ -18,15 +18,14 @@ from rota.formats.options import (
     set_options,
     step_options,
 )
-from rota.formats.parallel import SEPARATORS, Placeholders, split_arguments
+from rota.formats.parallel import SEPARATORS, Placeholders
 from rota.formats.settings import step_layer
 from rota.formats.shell import mentions
-from rota.formats.source import declared
+from rota.formats.sweep import COMMAND_LINE, Sweep
 from rota.model import text
 from rota.model.draft import Command, Declaration, JobDraft, Layer, Overrides, Setting, StepDraft
-from rota.model.errors import InputError, Origin
+from rota.model.errors import InputError
 
-_COMMAND_LINE = Origin("command line")
 _ARGUMENT = re.compile(r"arg[0-9]+")
 
 
@@ -54,7 +53,8 @@ def read_command_line(
             "a format is for a file.", "Name one, or - for stdin.", origin_of("format")
         )
     if from_file and _is_read(words[0], kind):
-        draft = readers.read_file(words[0], kind, words[1:], options)
+        draft, options = readers.read_file(words[0], kind, words[1:], options)
+        params = params if "param" in options else {}
     else:
         script = from_file and os.path.isfile(words[0])
         draft, params = _one_step(words, script, options, params), {}
@@ -76,7 +76,7 @@ def read_command_line(
 def _is_read(path: str, kind: str | None) -> bool:
     """As opposed to run as it is."""
     if kind:
-        return kind != "script" or not os.path.isfile(path)
+        return kind != readers.SCRIPT or not os.path.isfile(path)
     return names_job_file(path) or (os.path.isfile(path) and detect.has_directives(path))
 
 
@@ -84,33 +84,21 @@ def _one_step(
     words: Sequence[str], script: bool, options: Options, params: dict[str, Declaration]
 ) -> JobDraft:
     warnings: list[str] = []
-    words, tables = split_arguments(words, warnings)
-    lists = {n: c for table in tables for n, c in zip(table.names, table.columns, strict=True)}
-    placeholders = Placeholders(lists, warnings)
+    array = option_node(options, "array") if "array" in options else None
+    sweep = Sweep(words, array, params, warnings)
+    words = sweep.words
     if "wrap" in options:
-        program, step = _wrap(words, options, placeholders)
+        program, step = _wrap(words, options, sweep.placeholders)
     else:
-        program, step = _command(words, script, placeholders)
+        program, step = _command(words, script, sweep.placeholders)
         warnings += _mistaken_for_shell(words, params)
         if script and "format" not in options and (late := detect.late_directive(words[0])):
-            warnings.append(f"{late}: #SBATCH is ignored after the first command, as by Slurm.")
-    settings = {"name": Setting(names.job_name(program), _COMMAND_LINE)}
-    each = list(params)
-    if "array" in options:
-        if tables:
-            raise InputError("an array cannot have ::: lists.", "Use one.", origin_of("array"))
-        indices, most = slurm.read_array(option_node(options, "array"))
-        settings["max_parallel"] = Setting(most, origin_of("array"))
-        tables, each = [indices], []
-    for table in tables:
-        if taken := next((name for name in table.names if name in params), None):
-            raise InputError(f'"{taken}" is taken.', "Choose another name.", params[taken].origin)
-        params = {**params, table.names[0]: declared(table, _COMMAND_LINE)}
-        each += table.names
-    step["each"] = Setting([Setting(name, _COMMAND_LINE) for name in each], _COMMAND_LINE)
-    draft = StepDraft(names.step_name(program), _COMMAND_LINE, step, indexed="array" in options)
+            warnings.append(f"{late}: #SBATCH after the first command is ignored, as by Slurm.")
+    settings = {"name": Setting(names.job_name(program), COMMAND_LINE), **sweep.job_settings}
+    step["each"] = sweep.each
+    draft = StepDraft(names.step_name(program), COMMAND_LINE, step, indexed=bool(array))
     folder = _folder(options) if "chdir" in options else os.getcwd()
-    return JobDraft(_COMMAND_LINE, folder, settings, params, {}, [draft], warnings)
+    return JobDraft(COMMAND_LINE, folder, settings, sweep.params, {}, [draft], warnings)
 
 
 def _wrap(words: list[str], options: Options, placeholders: Placeholders) -> tuple[str, Layer]:
@@ -138,8 +126,8 @@ def _command(words: list[str], script: bool, placeholders: Placeholders) -> tupl
         argv = [*map(text.escape, detect.script_argv(words[0])), *placeholders.argv(words[1:])]
     else:
         argv = placeholders.argv(words)
-    command = Command([Setting(word, _COMMAND_LINE) for word in argv])
-    return names.program_name(words), {"run": Setting(command, _COMMAND_LINE)}
+    command = Command([Setting(word, COMMAND_LINE) for word in argv])
+    return names.program_name(words), {"run": Setting(command, COMMAND_LINE)}
 
 
 def _mistaken_for_shell(words: list[str], params: dict[str, Declaration]) -> list[str]:
@@ -165,7 +153,7 @@ def _folder(options: Options) -> str:
 def _path_options(options: Options, draft: JobDraft, job_name: str) -> Layer:
     """`-o`, `-e`, `-D` and the like, whose paths do not start from a job file's folder."""
     first = draft.steps[0]
-    from_file = draft.origin != _COMMAND_LINE
+    from_file = draft.origin != COMMAND_LINE
     each = [] if from_file else [name for name, _ in first.settings["each"].value]
     placeholders = Placeholders(
         dict.fromkeys(filter(_ARGUMENT.fullmatch, each), ()), draft.warnings

@@ -17,6 +17,7 @@ _INTERPRETERS = {
     ".rb": "ruby",
 }
 _JOB_FILE = re.compile(r"""^["']?(?:steps|params|defaults)["']?\s*:|\A\s*\{""", re.MULTILINE)
+_STEPS = re.compile(r"""^["']?steps["']?\s*:""", re.MULTILINE)
 _KEY = re.compile(r"^[\w-]+:(\s|$)", re.MULTILINE)
 _SBATCH = re.compile(r"^#SBATCH\b", re.MULTILINE)
 _SBATCH_HEADER = re.compile(r"\A(?:[ \t\r]*(?:#(?!SBATCH\b).*)?\n)*+#SBATCH\b")
@@ -24,7 +25,7 @@ _NOMAD = r'\A\s*\{[\s\S]*?"TaskGroups"\s*:|^job\s+"[^"\n]*"\s*\{'
 _SIGNS = {
     "nomad": _NOMAD,
     "jdf": r"\A(?:\s|#.*\n)*+job[ \t]*:[\s\S]*?^[ \t]*task[ \t]*:",
-    "dag": r"^[ \t]*(?:JOB|SPLICE|SUBDAG[ \t]+EXTERNAL)[ \t]+[^\s:=]+[ \t]+\S",
+    "dag": r"^[ \t]*(?:JOB|(?-i:NODE)|SPLICE|SUBMIT-DESCRIPTION|SUBDAG[ \t]+EXTERNAL)[ \t]+[^\s:=]+[ \t]+\S",
     "condor": r"^[ \t]*(?:executable[ \t]*=|queue(?:[ \t]+[^:=\s].*|[ \t]*)$)",
 }
 _ENDINGS = {".jdf": "jdf", ".dag": "dag", ".nomad": "nomad", ".hcl": "nomad"}
@@ -63,9 +64,10 @@ def late_directive(path: str) -> Origin | None:
 def recognise(text: str, path: str) -> str:
     """The format of a file that is not to be run as it is. A name counts only if content fails."""
     head = text[:_HEAD_BYTES]
-    if head.startswith("#!") or _SBATCH_HEADER.match(head):
-        if _SBATCH_HEADER.match(head) or not _JOB_FILE.search(text):
-            return "sbatch" if _SBATCH.search(head) else "script"
+    if _SBATCH_HEADER.match(head) and (is_script(path) or not _STEPS.search(text)):
+        return "sbatch"
+    if head.startswith("#!") and not _JOB_FILE.search(text):
+        return "script"
     if re.search(_NOMAD, text):
         return "nomad"
     if path.lower().endswith(_JOB_FILE_ENDINGS) or _JOB_FILE.search(text) or not text.strip():

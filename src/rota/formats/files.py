@@ -86,7 +86,9 @@ def decode(data: bytes, file: str) -> str:
         raise InputError(
             "this is a workbook or an archive, not text.", "Save it as CSV or text.", Origin(file)
         )
-    text = _characters(data, file).replace("\r\n", "\n").replace("\r", "\n")
+    text = _characters(data, file).replace("\r\n", "\n")
+    if not (text.startswith("#!") and "\n" in text):  # A script may mean one, as in `tr -d`.
+        text = text.replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(

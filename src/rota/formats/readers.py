@@ -17,6 +17,9 @@ from rota.model.draft import JobDraft
 from rota.model.errors import InputError
 
 MAX_JOB_FILE_MIB = 16
+MAX_LIST_MIB = 100
+SCRIPT = "script"
+"""The format of a file that is run as it is."""
 
 
 class Format(NamedTuple):
@@ -29,7 +32,6 @@ class Format(NamedTuple):
 
 FORMATS = {
     "job": Format("a job file", "job_file", ("rota", "yaml")),
-    "script": Format("a script", "piped_script", is_script=True),
     "sbatch": Format("a Slurm script", "sbatch.script", ("slurm",), is_script=True),
     "condor": Format("a submit file", "condor.submit", ("htcondor", "submit")),
     "dag": Format("a DAG", "condor.dag", ("dagman",)),
@@ -42,13 +44,22 @@ FORMATS = {
 def format_named(node: Node) -> str:
     wanted = nodes.word(node).lower()
     meant = (name for name, known in FORMATS.items() if wanted in known.other_names)
-    return next(meant, None) or nodes.choice(node, FORMATS)
+    return next(meant, None) or nodes.choice(node, [*FORMATS, SCRIPT])
 
 
-def read_file(path: str, kind: str | None, arguments: Sequence[str], options: Options) -> JobDraft:
-    """With no `kind`, the content tells the format."""
-    text = read_text(path, MAX_JOB_FILE_MIB)
-    known = FORMATS[kind or recognise(text, path)]
+def read_file(
+    path: str, kind: str | None, arguments: Sequence[str], options: Options
+) -> tuple[JobDraft, Options]:
+    """The job, and the options that are still to be applied. With no `kind`, the content tells."""
+    text = read_text(path, MAX_LIST_MIB if kind == "commands" else MAX_JOB_FILE_MIB)
+    source = Source(text, path, arguments, options)
+    if (kind := kind or recognise(text, path)) == SCRIPT:
+        raise InputError(
+            "this is a script, which runs from a file that is not named like a job file.",
+            "Save it as one, or give --format sbatch to run a copy.",
+            source.at(),
+        )
+    known = FORMATS[kind]
     if arguments and not known.is_script:
         raise InputError(
             f'"{arguments[0]}" follows {known.title}, which takes no arguments.',
@@ -60,6 +71,4 @@ def read_file(path: str, kind: str | None, arguments: Sequence[str], options: Op
             'In a job file, give the step "each", over a parameter like {range: 1-100}.',
             origin_of("array"),
         )
-    reader = import_module(f"rota.formats.{known.module}")
-    draft: JobDraft = reader.read(Source(text, path, arguments, options))
-    return draft
+    return import_module(f"rota.formats.{known.module}").read(source), source.options

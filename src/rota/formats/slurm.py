@@ -51,6 +51,10 @@ def read_dependencies(node: Node) -> list[JobDependency]:
     return list(dict.fromkeys(found))
 
 
+def user_name() -> str:
+    return os.environ.get("USER") or os.environ.get("LOGNAME") or str(os.getuid())
+
+
 def output_template(node: Node, job_name: str, many: bool) -> str:
     """Turn `%j` and its kin into a template's slots. `many` says that there are several tasks."""
     slots = {
@@ -59,7 +63,7 @@ def output_template(node: Node, job_name: str, many: bool) -> str:
         "A": "${ROTA_JOB}",
         "a": "${ROTA_INDEX}",
         "x": text.escape(job_name),
-        "u": text.escape(os.environ.get("USER") or os.environ.get("LOGNAME") or str(os.getuid())),
+        "u": text.escape(user_name()),
         "%": "%",
     }
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from rota.formats.files import STDIN, label
 from rota.formats.names import job_name
-from rota.model.draft import Declaration, JobDraft, Layer, Refusal, Setting, StepDraft
+from rota.model.draft import Declaration, JobDraft, Layer, Passed, Refusal, Setting, StepDraft
 from rota.model.errors import InputError, Origin
 from rota.model.job import Table
 from rota.model.limits import MAX_STEPS
@@ -27,10 +27,11 @@ class Source:
         self.path = path
         self.arguments = arguments
         """The words that followed the file's name, for the formats that take any."""
-        self.options = options or {}
+        self.options = dict(options or {})
         """The command line's. They override a draft by themselves, so few readers need them."""
         self.warnings: list[str] = []
         self.refusals: list[Refusal] = []
+        self._passed: list[Passed] = []
 
     @property
     def piped(self) -> bool:
@@ -50,12 +51,20 @@ class Source:
     def at(self, line: int | None = None) -> Origin:
         return Origin(label(self.path), line)
 
+    def take(self, option: str) -> Any:
+        """An option that the reader applies itself, or None."""
+        return self.options.pop(option, None)
+
     def warn(self, message: str, origin: Origin) -> None:
         self.warnings.append(f"{origin}: {message}")
 
     def ignore(self, what: str, origin: Origin, why: str = "") -> None:
         """Name something that has no effect here, and cannot change the result."""
         self.warn(f"{what} is ignored{f': {why}' if why else ''}.", origin)
+
+    def pass_on(self, what: str, origin: Origin, engine: str) -> None:
+        """Like `ignore`, unless the job can run only where this engine is asked for it directly."""
+        self._passed.append(Passed(what, origin, engine))
 
     def refuse(self, cause: str, mend: str, origin: Origin, engine: str | None = None) -> None:
         """Name something that would change the result. Read on: the job is planned, but not run."""
@@ -83,6 +92,7 @@ class Source:
             steps=steps,
             warnings=self.warnings,
             refusals=self.refusals,
+            passed=self._passed,
             imported=True,
         )
 

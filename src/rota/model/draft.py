@@ -131,6 +131,14 @@ class Refusal(NamedTuple):
         return str(InputError(self.cause, self.mend, self.origin))
 
 
+class Passed(NamedTuple):
+    """Something in a file that one engine alone acts on, and that the others can do without."""
+
+    what: str
+    origin: Origin
+    engine: str
+
+
 class JobDraft(NamedTuple):
     origin: Origin
     dir: str
@@ -143,6 +151,7 @@ class JobDraft(NamedTuple):
     rules: Callable[[], Rules] | None = None
     """They are read late, since the command line may replace them."""
     refusals: Sequence[Refusal] = ()
+    passed: Sequence[Passed] = ()
     imported: bool = False
     """Whether it was written for another tool."""
 

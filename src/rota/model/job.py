@@ -103,6 +103,8 @@ class StepSpec(Spec, frozen=True, kw_only=True):
     name: str
     argv: list[str]
     """Templates. Shell text is one escaped argument of `bash -c`."""
+    wrapper: list[str] = []
+    """Templates: a command that is given `argv` to run. It stays outside the `container`."""
     each: list[str] = []
     """Parameter names. Those of one table go together; the last table varies fastest."""
     indexed: bool = False
@@ -132,6 +134,10 @@ class StepSpec(Spec, frozen=True, kw_only=True):
     priority: Priority | None = None
     """In place of the job's."""
     max_parallel: Positive | None = None
+    category: tuple[str, Positive] | None = None
+    """A name that several steps share, and how many of all their tasks may run at once."""
+    abort_on: Annotated[int, Meta(ge=0, le=255)] | None = None
+    """An exit code that ends the job: all else is cancelled, but for what deals with failure."""
     attributes: dict[str, Attribute] = {}
     environment: Count | None = None
     """Which of the job's captured `environments` the tasks start from."""

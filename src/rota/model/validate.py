@@ -293,7 +293,7 @@ def _check_templates(step: StepSpec, parameters: Parameters) -> None:
     _check_variables(step.env)
     own = ATTEMPT_VARIABLES.union(step.each)
     late = own.union(RUNNER_VARIABLES, (port_variable(label) for label, _ in step.request.ports))
-    commands = (step.argv, step.setup, step.cleanup, *step.sidecars.values())
+    commands = (step.argv, step.wrapper, step.setup, step.cleanup, *step.sidecars.values())
     for template in chain(*commands, step.env.values()):
         check_template(template, late)
     for template in (*step.inputs, *step.scripts, *step.stale):

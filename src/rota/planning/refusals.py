@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec.structs import replace
 
 from rota.model.config import LOCAL, ProviderConfig
-from rota.model.draft import Layer, Refusal
+from rota.model.draft import Layer, Passed, Refusal
 from rota.model.job import JobSpec, StepSpec
 
 _Providers = Mapping[str, ProviderConfig]
@@ -46,17 +46,27 @@ def judge(
     return job, sorted(dict.fromkeys(standing), key=lambda r: (r.origin.file, r.origin.line or 0))
 
 
+def not_passed(job: JobSpec, passed: Sequence[Passed], providers: _Providers) -> list[str]:
+    """Warnings of what is for one engine alone, where the job may run without that engine."""
+    places = {name for step in job.steps for name in _open_to(step, providers)}
+    return [
+        f"{origin}: {what} is ignored, except by a direct {engine} provider."
+        for what, origin, engine in passed
+        if not (places and all(_is_direct(providers.get(name), engine) for name in places))
+    ]
+
+
+def _is_direct(provider: ProviderConfig | None, engine: str) -> bool:
+    """A pilot's shape is its provider's, so only direct submission passes a request on."""
+    return provider is not None and provider.engine == engine and provider.mode == "direct"
+
+
 def _open_to(step: StepSpec, providers: _Providers) -> Sequence[str]:
     return step.request.providers or [name for name, one in providers.items() if one.default]
 
 
 def _confined(step: StepSpec, engine: str, providers: _Providers) -> StepSpec | None:
-    """A pilot's shape is its provider's, so only direct submission passes a request on."""
     if not providers:
         return step if step.request.providers else None
-    able = tuple(
-        name
-        for name in _open_to(step, providers)
-        if (one := providers.get(name)) and one.engine == engine and one.mode == "direct"
-    )
+    able = tuple(n for n in _open_to(step, providers) if _is_direct(providers.get(n), engine))
     return replace(step, request=replace(step.request, providers=able)) if able else None

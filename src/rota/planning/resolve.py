@@ -75,7 +75,9 @@ def resolve(
         settled = {step.name: settle_step(draft, step, overrides) for step in draft.steps}
     environments = Environments(environ, warnings)
     steps = [
-        build_step(step, settled[step.name], scopes[step.name], environments, warnings)
+        build_step(
+            step, settled[step.name], scopes[step.name], environments, warnings, draft.imported
+        )
         for step in draft.steps
     ]
     used = {name for scope in scopes.values() for name in (*scope.each, *scope.gathered)}
@@ -96,7 +98,8 @@ def resolve(
         parameters = validate_job(job)
     except InputError as error:
         raise error.at(draft.origin) from None
-    warnings += check_paths(job, parameters, settled, elsewhere)
+    if not draft.imported:  # Other tools' steps make files that they do not declare.
+        warnings += check_paths(job, parameters, settled, elsewhere)
     warnings = list(dict.fromkeys(warnings))
     return Resolved(job, parameters, warnings, settled, chains, remarks, draft.refusals)
 

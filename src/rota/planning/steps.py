@@ -16,7 +16,7 @@ from rota.planning.scope import Scope
 # For each key of a layer, the field that it fills.
 _STEP = {
     **{key: key for key in ("priority", "max_parallel", "preemptible", "replicas", "restart")},
-    **{key: key for key in ("overflow", "pty")},
+    **{key: key for key in ("overflow", "category", "abort_on", "pty")},
     "grace": "grace_s",
 }
 _REQUEST = {
@@ -38,14 +38,19 @@ def listed(settings: Layer, key: str) -> list[Any]:
 
 
 def build_step(
-    step: StepDraft, settings: Layer, scope: Scope, environments: Environments, warnings: list[str]
+    step: StepDraft,
+    settings: Layer,
+    scope: Scope,
+    environments: Environments,
+    warnings: list[str],
+    imported: bool = False,
 ) -> StepSpec:
     if "run" not in settings:
         raise InputError(f'step "{step.name}" has no command.', 'Give it a "run".', step.origin)
     environment = environments.place(settings.get("export"))
     groups = grouped(settings)
     inherited, env = environments.captured[environment], groups["env"]
-    around = {key: settings[key] for key in ("setup", "cleanup") if key in settings}
+    around = {key: settings[key] for key in ("wrapper", "setup", "cleanup") if key in settings}
     for command in (settings["run"], *around.values(), *groups["sidecars"].values()):
         warnings += scope.check_shell(command, env, inherited)
     ports = dict(listed(settings, "ports"))
@@ -59,7 +64,8 @@ def build_step(
         **{key: scope.path(settings[key]) for key in _PATHS if key in settings},
     }
     for name, setting in env.items():
-        warnings += scope.check_literal(name, setting, inherited)
+        if not imported:  # Other formats have their own rules for a dollar sign.
+            warnings += scope.check_literal(name, setting, inherited)
         if "mem" not in settings and "ROTA_MEM_MIB" in text.names(setting.value):
             warnings.append(
                 f'{setting.origin}: {name} uses the memory of step "{step.name}", which is 0, '
