@@ -5,6 +5,7 @@ and counts its CPU time. Exits with 1 if a target is missed. Name benchmarks to 
 """
 
 import asyncio
+import os
 import sys
 import tempfile
 import time
@@ -50,7 +51,7 @@ async def tasks_per_s(users: int, each: int) -> float:
                 [submission(f"u{at}", each, Request(), False) for at in range(users)]
             )
             jobs = list(service.state.jobs.values())
-            await service.until(lambda: all(job.counts[Phase.SUCCEEDED] for job in jobs), None)
+            await service.until(lambda: all(job.counts[Phase.SUCCEEDED] for job in jobs), 60)
             before = sum(job.counts[Phase.SUCCEEDED] for job in jobs)
             await asyncio.sleep(WINDOW_S)
             done = sum(job.counts[Phase.SUCCEEDED] for job in jobs) - before
@@ -61,6 +62,8 @@ async def tasks_per_s(users: int, each: int) -> float:
 
 
 def crowd() -> list[Figure]:
+    if os.geteuid() == 0:
+        sys.exit("Run crowd as an ordinary user: root would need an account for each owner.")
     ratios = [
         asyncio.run(tasks_per_s(USERS, 10_000)) / asyncio.run(tasks_per_s(1, 30_000))
         for _ in range(ROUNDS)

@@ -1,3 +1,5 @@
+from itertools import groupby
+
 import pytest
 
 from rota.model.config import Gpu, ProviderConfig
@@ -53,6 +55,14 @@ def test_very_short_tasks_keep_their_lead_and_their_shares(request_, weight, sha
     lab.work("ben", run_s=0.019, **request_)
     assert lab.run(3)["ana"] == about(share)
     assert lab.lead()
+
+
+def test_short_tasks_of_many_shapes_take_turns_a_lead_at_a_time():
+    lab = Lab(1)
+    for at, user in enumerate(("ana", "ben", "cat")):
+        lab.work(user, run_s=0.01, mem_mib=at + 1)
+    assert lab.run(1.2) == dict.fromkeys(("ana", "ben", "cat"), about(1 / 3))
+    assert len(list(groupby(lab.starts, lab.owner))) < len(lab.starts) / 4
 
 
 @pytest.mark.parametrize("run_s", [0.005, 100])

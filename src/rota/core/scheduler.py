@@ -6,6 +6,7 @@ from itertools import islice
 from math import inf
 
 from rota.core import allocations
+from rota.core.job import Lane
 from rota.core.machine import Machine
 from rota.core.policy.allowances import Allowances
 from rota.core.policy.backfill import Reservation
@@ -23,6 +24,8 @@ from rota.core.state import State
 MakePolicy = Callable[[State], Policy]
 BUILT_IN: dict[str, MakePolicy] = {"fair": Fair, "fcfs": Policy, "easy": Easy, "ourgrid": OurGrid}
 
+_Fresh = dict[tuple[Lane, Machine], None]
+"""Where lanes of short tasks have been placed in this pass, with nobody waiting ahead."""
 _SMALL_SEARCH = 500
 _PAUSE_PER_LOOK_S = 5e-5
 """After a large search for victims, a pause keeps its cost to a few percent of the time."""
@@ -53,10 +56,11 @@ class Scheduler:
             accounts.touched.clear()
             return inf
         self.policy.begin()
-        look_again = self._place()
+        fresh: _Fresh = {}
+        look_again = self._place(fresh)
         brisk = [m for m, latest in accounts.touched.items() if is_brisk(latest.steps[0])]
         if brisk and state.queue.classes and not state.hooks.before_attempt:
-            self._fill_leads(brisk)
+            self._fill_leads(brisk, fresh)
         accounts.touched.clear()
         return look_again
 
@@ -70,7 +74,7 @@ class Scheduler:
         for machine in state.accounts.touched:
             self._vacancies.note(machine)
 
-    def _place(self) -> float:
+    def _place(self, fresh: _Fresh) -> float:
         state, search, look_again = self._state, None, inf
         if state.accounts.evictable and state.queue.classes:
             if state.now >= self._next_search:
@@ -83,6 +87,8 @@ class Scheduler:
                 self._evict(proposal)
             else:
                 allocations.place(state, proposal)
+                if is_brisk(proposal.lane.step) and proposal.machine not in walk.reservations:
+                    fresh[proposal.lane, proposal.machine] = None
         self.reservations, self.allowances = walk.reservations, walk.allowances
         if search:
             look_again = search.look_again
@@ -106,7 +112,7 @@ class Scheduler:
             allocations.evict(state, victim, reason, (job.id, lane.step.index, position))
         self.claims.add(eviction)
 
-    def _fill_leads(self, machines: list[Machine]) -> None:
+    def _fill_leads(self, machines: list[Machine], fresh: _Fresh) -> None:
         state = self._state
         machines = [
             machine
@@ -115,5 +121,5 @@ class Scheduler:
             and machine.takes_work(state.now)
             and machine not in self.claims.on
         ]
-        for placement in Leading(state, self.policy, machines).proposals():
+        for placement in Leading(state, self.policy, machines).proposals(fresh):
             allocations.place(state, placement)

@@ -69,6 +69,8 @@ class Policy:
     """First come, first served: nothing passes the first task that does not fit."""
 
     reserves = Reserves.EVERYTHING
+    key_reads_use = False
+    """Whether a class's key depends on what its consumer holds."""
     protects_new_work = True
     """Whether a task runs for `min_run` before an equal may preempt it."""
     problem: str | None = None
@@ -93,6 +95,9 @@ class Policy:
 
     def reconsider(self, consumer: Consumer) -> None:
         """Its use, its balance or its classes have changed."""
+        if self.key_reads_use:
+            for task_class in [one for one in self.line.items if one.consumer is consumer]:
+                self.file(task_class, task_class.lane)
 
     def first(self, walk: Walk) -> TaskClass | None:
         return self.line.first(walk)

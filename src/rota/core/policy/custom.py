@@ -39,6 +39,8 @@ class Waiting(NamedTuple):
 class Custom(Policy):
     """Ranks may depend on the time, so each pass asks for all of them afresh."""
 
+    key_reads_use = True
+
     def __init__(self, rank: Callable[[Waiting], object], backfill: bool, state: State) -> None:
         super().__init__(state)
         self._rank = rank
@@ -47,10 +49,6 @@ class Custom(Policy):
     def begin(self) -> None:
         self.problem = None
         self.state.queue.changed.update(dict.fromkeys(self.line.items))
-
-    def reconsider(self, consumer: object) -> None:
-        for task_class in [one for one in self.line.items if one.consumer is consumer]:
-            self.file(task_class, task_class.lane)
 
     def key(self, task_class: TaskClass, lane: Lane) -> Key:
         """A task that the function fails on goes last, and the queue carries on."""

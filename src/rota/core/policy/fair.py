@@ -85,8 +85,8 @@ class Fair(Policy):
             own.drop(task_class)
             own.by_age.drop(task_class)
         else:
-            job, step = lane.step.job, lane.step
-            late = step.links or job.spec.after  # It may have only just become ready.
+            job = lane.step.job
+            late = lane.step.links or job.spec.after  # It may have only just become ready.
             task_class.since = self.state.now if late else job.record.submitted
             due = job.record.submitted + _AGEING * self._area_s(consumer, lane)
             own.put(task_class, (lane.order[0], due, lane.order))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from rota.core.job import Lane
@@ -27,7 +27,12 @@ class Leading(Turns):
         self._awaited: set[object] = set()
         """Limits that an earlier task waits for. An heir would keep their allowance from it."""
 
-    def proposals(self) -> Iterator[Placement]:
+    def proposals(self, fresh: Iterable[tuple[Lane, Machine]]) -> Iterator[Placement]:
+        """A lane that has just won a slot gets one lead with it, whoever is next. Otherwise
+        users whose requests differ would take turns task by task, with a commit for each."""
+        for lane, machine in fresh:
+            if machine in self._machines and lane.queued and not on_trial(lane):
+                yield from _fill(lane, machine)
         while self._machines and (turn := self.next()):
             task_class, lane = turn
             machines, reached = self._usable(task_class, lane), limits_reached(self._state, lane)
@@ -37,8 +42,7 @@ class Leading(Turns):
             # An heir takes the place of a task that counts against the same limits.
             if not on_trial(lane) and all(limit.used <= limit.limit for limit in reached):
                 for machine in machines:
-                    for _ in range(min(lead_wanted(lane, machine), len(lane.queued))):
-                        yield Placement(lane, machine, lead=True)
+                    yield from _fill(lane, machine)
             if lane.task_class is None:
                 continue
             if reached or on_trial(lane):
@@ -55,3 +59,8 @@ class Leading(Turns):
             return []
         usable = sift(lane, matches, now)[0] if key.unwanted else matches.ranks
         return [m for m in self._machines if m in usable and m.admits(lane, now)]
+
+
+def _fill(lane: Lane, machine: Machine) -> Iterator[Placement]:
+    for _ in range(min(lead_wanted(lane, machine), len(lane.queued))):
+        yield Placement(lane, machine, lead=True)

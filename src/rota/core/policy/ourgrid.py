@@ -19,16 +19,13 @@ Workers = dict[Consumer, int]
 
 class OurGrid(Policy):
     reserves = Reserves.EACH
+    key_reads_use = True
     protects_new_work = False
 
     def key(self, task_class: TaskClass, lane: Lane) -> Key:
         """A free worker goes to the lowest surplus, and then to the oldest request."""
         consumer = task_class.consumer
         return consumer.standing, consumer.held.running, lane.order
-
-    def reconsider(self, consumer: Consumer) -> None:
-        for task_class in [one for one in self.line.items if one.consumer is consumer]:
-            self.file(task_class, task_class.lane)
 
     def takes_below(self, task_class: TaskClass, holder: Consumer, tally: Tally) -> float:
         taker = task_class.consumer
