@@ -78,7 +78,7 @@ def _refusals(lane: Lane, matches: Matches, now: float) -> Explanation:
     if failing := [m for m, refusal in matches.refusals.items() if refusal is Mismatch.REQUIRES]:
         return Explanation("requirements", _requires_fails(lane, failing, matches, now) + lines)
     reason = reasons.most_common(1)[0][0] if reasons else "provider"
-    return Explanation(reason, lines or ["No provider is enabled in the config."])
+    return Explanation(reason, lines or ["No provider is enabled, or none has a machine yet."])
 
 
 def _out_of_reach(lane: Lane, machine: Machine) -> str:
