@@ -14,10 +14,8 @@ _NEVER_BEGUN = (Cause.REFUSED, Cause.FAILED_TO_START)
 
 
 def allocation_view(store: Store, job: Job, record: AllocationRecord) -> AllocationView:
-    troubled = record.finished is not None and any(
-        member.position in job.steps[member.step].tasks for member in record.members
-    )
-    following = store.later_allocation(record.id, "next") if troubled else None
+    over = record.finished is not None
+    following = store.later_allocation(record.id, "next") if over else None
     winner = store.later_allocation(record.id, "preempted_by") if record.evicted_for else None
     kept = [member for member in record.members if not member.returned] or record.members
     return AllocationView(
@@ -43,7 +41,7 @@ def allocation_view(store: Store, job: Job, record: AllocationRecord) -> Allocat
         finished=record.finished,
         previous=_id(record.previous),
         next=_id(following),
-        next_try=_next_try(job, record) if troubled and following is None else None,
+        next_try=_next_try(job, record) if over and following is None else None,
         preempted_by=_id(winner),
         preempted=list(map(allocation_id, record.preempted)),
         migrating=record.migrating,

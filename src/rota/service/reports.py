@@ -197,7 +197,7 @@ class Reports:
         held = [one.record for one in its if step is None or step in one.steps]
         if step is None or position is None:
             return [record for record in held if record.ports][:_ALLOCATIONS_SHOWN]
-        task = step.tasks.get(position)
+        task = self._store.task(job.id, step.index, position)
         numbers = {one.allocation for one in self._store.attempts_at(job.id, step.index, position)}
         numbers |= {event.allocation for event in task.reschedules} if task else set()
         numbers |= {

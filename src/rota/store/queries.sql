@@ -163,9 +163,6 @@ SELECT data FROM tasks WHERE job = ?;
 -- name: task
 SELECT data FROM tasks WHERE job = ? AND step = ? AND position = ?;
 
--- name: tasks_of_step
-SELECT position FROM tasks WHERE job = ? AND step = ?;
-
 -- name: attempts
 SELECT data FROM attempts
 WHERE job = ? AND step = ? AND position >= ? AND position < ?

@@ -107,13 +107,14 @@ class Store:
                         member.started, member.outcome = attempt.started, attempt.outcome
         return allocation
 
-    def whole_job(self, record: JobRecord) -> StoredJob:
+    def whole_job(self, record: JobRecord, *, to_read: bool = False) -> StoredJob:
+        """`to_read` leaves out the tasks' own records, of which there may be a million."""
         return StoredJob(
             record,
             self._all(JobSpec, "spec", record.id)[0],
             self._all(StepRecord, "steps", record.id),
             self._all(ChunkRecord, "chunks", record.id),
-            self._all(TaskRecord, "tasks", record.id),
+            [] if to_read else self._all(TaskRecord, "tasks", record.id),
         )
 
     def job(self, job: int) -> JobRecord | None:
@@ -156,6 +157,9 @@ class Store:
 
     def steps_of_latest_namesakes(self, owner: str, name: str, jobs: int) -> list[StepRecord]:
         return self._all(StepRecord, "steps_of_latest_namesakes", owner, name, jobs)
+
+    def task(self, job: int, step: int, position: int) -> TaskRecord | None:
+        return self._one(TaskRecord, "task", job, step, position)
 
     def attempts(self, job: int, step: int, positions: Span) -> list[AttemptRecord]:
         return self._all(AttemptRecord, "attempts", job, step, *positions)

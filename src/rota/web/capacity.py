@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from rota.model.description import Unit
 from rota.model.provider_views import HolderView, MachineView, ProviderView
 from rota.service.clusters import views
@@ -52,7 +54,11 @@ def _meters(
         for holder in machine.holders:
             held["gpus"][holder.owner] += sum(used.get(g, 1) / sharers[g] for g in holder.gpus)
     return [
-        Meter(name, unit, [pair for pair in sorted(held[name].items()) if pair[1]])
+        Meter(
+            name,
+            replace(unit, used=max(unit.used, sum(held[name].values()))),  # An engine's lags.
+            [pair for pair in sorted(held[name].items()) if pair[1]],
+        )
         for name in dict.fromkeys((*_FIRST, *units))
         if (unit := units.get(name)) and unit.total and (name != "disk_mib" or unit.used)
     ]

@@ -63,7 +63,7 @@ def tasks(visit: Visit, number: str) -> Page:
         "page": page,
         "mistake": mistake,
         "filtered": not all(pick.whole for pick in picks),
-        "counts": shown_counts(phase_counts(picks)),
+        "counts": {state: page.total} if state else shown_counts(phase_counts(picks)),
         "states": list(TaskState),
         "steps": list(dict.fromkeys([*list(job.step_named)[:200], *filter(None, [step])])),
     }

@@ -8,12 +8,13 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from msgspec import to_builtins
 
 from rota.model.allocation_detail import PartState
 from rota.model.ids import parse_allocation
 from rota.model.states import Outcome
 from rota.model.units import format_duration, format_size, plural
-from rota.model.views import WhyView
+from rota.web import prose
 
 _TONES = {
     "good": "succeeded complete ready",
@@ -55,7 +56,9 @@ def environment(edition: str) -> Environment:
         sentence=lambda text: text[:1].upper() + text[1:],
         shell=join,
         params=params,
-        gist=gist,
+        gist=prose.gist,
+        lines=prose.lines,
+        changes=lambda why: to_builtins(prose.changes(why)),
         standing=standing,
         done=lambda counts: sum(counts.get(state, 0) for state in _ENDED),
     )
@@ -114,14 +117,6 @@ def roughly(seconds: float) -> str:
 
 def params(values: Mapping[str, str]) -> str:
     return " ".join(f"{name}={value}" for name, value in values.items())[:300]
-
-
-def gist(why: WhyView) -> str:
-    """The first line that gives a reason. Of many tasks, that is the first indented one."""
-    lines = why.message.split("\n")
-    return next(
-        (line.strip() for line in lines if lines[0].startswith("Of ") and line[:1] == " "), lines[0]
-    )
 
 
 def standing(part: PartState) -> str:

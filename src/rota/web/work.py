@@ -49,14 +49,14 @@ def allocation(visit: Visit, text: str) -> Page:
         visit, subject, its, attempt, chosen if "/" in chosen else f"{held.id}/{chosen}"
     )
     page = visit.slice(len(held.states), _MEMBERS)
-    held.states = _companions_first(held)[page.start : page.stop]
+    held.states = _in_running_order(held)[page.start : page.stop]
     values |= {"held": visit.shown(owner, held), "job": views.job_view(job.record)}
     return Page("allocation", values | {"page": page, "chosen": chosen})
 
 
-def _companions_first(held: AllocationView) -> list[PartState]:
-    """Then tasks, in the order in which they run."""
-    places = {name: at for at, name in enumerate(held.tasks)}
+def _in_running_order(held: AllocationView) -> list[PartState]:
+    """The setup, sidecars, tasks, and the cleanup."""
+    places = {name: at for at, name in enumerate([*held.tasks, "cleanup"])} | {"setup": -2}
     return sorted(held.states, key=lambda part: places.get(part.name, -1))
 
 
