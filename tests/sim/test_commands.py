@@ -50,6 +50,9 @@ def test_a_run_is_reported_replayed_and_learned_from(rota):
     assert "1/trim:0: waited" in (rota.work / "past.html").read_text()
     assert rota.json("simulate", "past.swf")["tasks"] == 3
     assert 0.2 <= rota.json("simulate", "history")["makespan_s"] <= report["makespan_s"]
+    rota.write("more.toml", "[providers.new]\ncpus = 6\n")
+    machines = rota.json("simulate", "history", "--config", "more.toml")["machines"]
+    assert {name: one["cpus"] for name, one in machines.items()} == {"local": 2, "new": 6}
     assert rota.json("forecast", 1)["basis"] == "fact"
 
     blocker = rota.submit("-c", 2, "-t", "2h", "--", "sleep", 600)

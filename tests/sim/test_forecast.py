@@ -152,3 +152,15 @@ def test_a_database_on_a_network_filesystem_is_read_from_a_copy(tmp_path):
     with child.snapshot(path, on_network=True) as copy:
         store.commit(Commit(counters=Counters(job=8)))
         assert copy.snapshot().counters.job == 7
+
+
+def test_a_queuing_system_is_reported_and_replayed_as_it_described_itself(tmp_path):
+    sim = Simulation(tmp_path / "rota.db", hpc=ProviderConfig(engine="slurm", ssh="login"))
+    sim.submit(step(cpus=3))
+    sim.advance(300)
+    sim.start_sent()
+    sim.finish("1/work:0", after_s=100)
+    there = reported(sim.store, sim.config, AskReport()).report.providers["hpc"]
+    assert (there.times["local_wait_s"].max, there.utilisation) == (300, 0.25)
+    site = replay(sim.store, sim.config, AskReplay()).config.providers["hpc"]
+    assert (site.platform.nodes, site.cpus, site.ssh) == (2, 4, None)

@@ -56,8 +56,10 @@ def scenario(choice: Choice) -> tuple[Workload, Config]:
     if is_word and choice.workload == SYNTHETIC:
         return _synthetic(choice, config)
     if is_word and choice.workload == HISTORY:
-        workload, own = _history(choice)
-        config = config or own
+        workload, seen = _history(choice)
+        if config is None:
+            return workload, _sized(seen, workload, choice, own=True)
+        config = _completed(config, seen)
     else:
         workload = _read(choice, config or Config())
     if workload.tasks > MAX_SIMULATED_TASKS:
@@ -170,7 +172,8 @@ def _synthetic(choice: Choice, config: Config | None) -> tuple[Workload, Config]
     recipe = Recipe(
         cpus=max(round(sum(map(_capacity, usable))), 1), widest=max(map(_widest, usable)), **stated
     )
-    return _lent_out(synthetic(recipe, choice.seed), config), config
+    workload = replace(synthetic(recipe, choice.seed), notes=blank.notes)
+    return _lent_out(workload, config), config
 
 
 def _capacity(provider: ProviderConfig) -> float:
@@ -197,12 +200,30 @@ def _history(choice: Choice) -> tuple[Workload, Config]:
     return replay.workload, replay.config
 
 
+def _completed(config: Config, seen: Config) -> Config:
+    """A provider of no stated size has the one that the server last saw."""
+    providers = dict(config.providers)
+    for name, provider in config.providers.items():
+        if not provider.cpus and (known := seen.providers.get(name)):
+            nodes = provider.platform.nodes if provider.platform.nodes > 1 else known.platform.nodes
+            providers[name] = replace(
+                provider,
+                cpus=known.cpus,
+                mem_mib=provider.mem_mib or known.mem_mib,
+                gpus=known.gpus if provider.gpus is None else provider.gpus,
+                attributes=known.attributes | provider.attributes,
+                platform=replace(provider.platform, nodes=nodes),
+            )
+    return replace(config, providers=providers)
+
+
 def _sized(config: Config, workload: Workload, choice: Choice, own: bool = False) -> Config:
     """With a size for every provider. Only the user's `own` platform includes this machine."""
     providers = dict(config.providers)
     origin = Origin(choice.config) if choice.config else None
     if not own and len(providers) > 1 and providers.get(LOCAL) == ProviderConfig():
         del providers[LOCAL]
+        workload.notes.append(f"{LOCAL} is left out, since the config does not give its cpus.")
     for name, provider in list(providers.items()):
         if provider.engine == LOCAL and (own or not (provider.cpus or workload.cpus)):
             providers[name] = _as_detected(provider)

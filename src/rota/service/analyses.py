@@ -42,7 +42,7 @@ class Analyses:
         """Each with what its job was like when it was made."""
         self._wanted: set[int] = set()
         self._forecasting: asyncio.Task[None] | None = None
-        self._rest_until = 0.0
+        self._rest_until = self._next_look = 0.0
 
     async def report(self, question: AskReport | AskReplay) -> bytes:
         """JSON: a `Reported` or a `Replay`."""
@@ -71,8 +71,10 @@ class Analyses:
         """The last forecast if it still holds, at once. A new one is begun if it is time to."""
         now = self.service.clock()
         due = not self._cached(job, _KEPT_S) and now - job.record.submitted >= _KEPT_S
-        if due and self._may_begin(job):
-            self._begin(job.id)
+        if due and (job.id not in self._wanted or now >= self._next_look):
+            self._next_look = now + _FRESH_S
+            if self._may_begin(job):
+                self._begin(job.id)
         return self._cached(job, max(self._rest_until - now, 0) + 40 * _KEPT_S)
 
     async def outlook_soon(self, job: Job, within_s: float = 2) -> Forecast | None:
@@ -90,7 +92,7 @@ class Analyses:
         return None if awaited and awaited.latest < now - _FRESH_S else found
 
     def _may_begin(self, job: Job) -> bool:
-        state, store = self.service.state, self.service.store
+        state = self.service.state
         if job.id not in state.jobs:
             return False
         self._wanted.add(job.id)
@@ -99,10 +101,16 @@ class Analyses:
         # With no time limit and no finished task anywhere near, a child would find nothing.
         held = islice(state.allocations.values(), _LOOKED_AT)
         near = {job, *(allocation.job for allocation in held)}
-        steps = [step.record for one in near for step in one.steps[:_LOOKED_AT]]
-        for owner, name in {(one.record.owner, one.record.name) for one in near}:
-            steps += store.steps_of_latest_namesakes(owner, name, 3)
-        return any(step.usage.runs or step.profiles[-1].request.time_s for step in steps)
+        return any(map(self._has_grounds, near))
+
+    def _has_grounds(self, job: Job) -> bool:
+        steps = [step.record for step in job.steps[:_LOOKED_AT]]
+        if any(step.usage.runs or step.profiles[-1].request.time_s for step in steps):
+            return True
+        if len(job.steps) > _LOOKED_AT:
+            return True  # Reading its namesakes would cost the server more than asking the child.
+        earlier = self.service.store.steps_of_latest_namesakes(job.record.owner, job.record.name, 3)
+        return any(step.usage.runs for step in earlier)
 
     def _begin(self, job: int) -> asyncio.Task[None]:
         self._wanted.add(job)

@@ -25,7 +25,7 @@ from rota.sim.nodes import Node
 from rota.sim.simulation import PATIENCE_S
 from rota.sim.world import Server, World
 
-_LAUNCH_S = 0.002
+_LAUNCH_S = 0.0005
 _MOST_GPUS = 256
 
 
