@@ -90,10 +90,11 @@ class RangeSet:
         """At most `limit` members, after skipping the `offset` smallest."""
         page = RangeSet()
         for start, stop in self.spans():
-            if len(page) >= limit:
+            if page.size >= limit:
                 break
-            page.add(start + offset, min(stop, start + offset + limit - len(page)))
-            offset = max(0, offset - (stop - start))
+            if offset < stop - start:
+                page.add(start + offset, min(stop, start + offset + limit - page.size))
+            offset = offset - (stop - start) if offset > stop - start else 0
         return page
 
     def copy(self) -> "RangeSet":
