@@ -9,6 +9,7 @@ import threading
 import time
 import urllib.error
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 from tests.support.rota import Rota
@@ -179,10 +180,11 @@ class _Forwarder(http.server.BaseHTTPRequestHandler):
         if kinds.get(route) == "submit" and tap.victim.exists():
             _kill(tap.victim)
             return
-        self.send_response(reply.status)
-        self.send_header("Content-Length", str(len(data)))
-        self.end_headers()
-        self.wfile.write(data)
+        with suppress(ConnectionError):  # The server may have stopped waiting.
+            self.send_response(reply.status)
+            self.send_header("Content-Length", str(len(data)))
+            self.end_headers()
+            self.wfile.write(data)
 
     do_GET = do_POST = do_DELETE = forward  # noqa: N815
 

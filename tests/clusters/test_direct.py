@@ -130,10 +130,25 @@ def preempt_on_slurm(cluster, _):
     cluster.run("sbatch", "-p", "short", "-N", "2", "--exclusive", "-o", "/dev/null", "--wrap=true")
 
 
+def fail_node_on_slurm(cluster, native_id):
+    node = f"NodeName={cluster.run('squeue', '-h', '-j', native_id, '-o', '%N').strip()}"
+    cluster.run("scontrol", "update", node, "State=DOWN", "Reason=test")
+    cluster.run("scontrol", "update", node, "State=RESUME")
+
+
+def preempt_on_nomad(cluster, _):
+    task = {"Name": "t", "Driver": "raw_exec", "Config": {"command": "/bin/true"}}
+    group = {"Name": "g", "Count": 2, "Tasks": [task | {"Resources": {"CPU": 3500}}]}
+    job = {"ID": "urgent", "Type": "batch", "Priority": 100, "TaskGroups": [group]}
+    cluster.api("jobs", {"Job": job | {"Datacenters": ["*"]}})
+    asking(lambda: cluster.api("job/urgent")["Status"] == "dead", "the urgent job")
+    cluster.api("job/urgent?purge=true", method="DELETE")
+
+
 def drain_on_nomad(cluster, native_id):
     (node,) = {one["NodeID"] for one in cluster.api(f"job/{native_id}/allocations")}
     cluster.api(f"node/{node}/drain", {"DrainSpec": {"Deadline": -1}})
-    until(lambda: not cluster.api(f"node/{node}")["DrainStrategy"], "the drain")
+    asking(lambda: not cluster.api(f"node/{node}")["DrainStrategy"], "the drain")
     cluster.api(f"node/{node}/eligibility", {"Eligibility": "eligible"})
 
 
@@ -142,13 +157,21 @@ def remove(cluster, native_id):
 
 
 MISHAPS = {
-    "slurm": [(remove, "lost", "was removed"), (preempt_on_slurm, "preempted", "was preempted")],
+    "slurm": [
+        (remove, "lost", "was removed"),
+        (preempt_on_slurm, "preempted", "was preempted"),
+        (fail_node_on_slurm, "lost", "lost its node"),
+    ],
     "htcondor": [
         (remove, "lost", "was removed"),
         (lambda cluster, job: cluster.run("condor_hold", job), "lost", "was held"),
         (lambda cluster, job: cluster.run("condor_vacate_job", job), "preempted", "was preempted"),
     ],
-    "nomad": [(remove, "lost", "was removed"), (drain_on_nomad, "lost", "lost its node")],
+    "nomad": [
+        (remove, "lost", "was removed"),
+        (preempt_on_nomad, "preempted", "was preempted"),
+        (drain_on_nomad, "lost", "lost its node"),
+    ],
 }
 
 

@@ -29,16 +29,14 @@ class Patience(NamedTuple):
     """For the last words of an ended job to cross a network filesystem."""
     unlisted_s: float
     silent_s: float
-    starting_s: float
+    starting_s: float = 900
     """For a job that the engine calls running to bring its runner up."""
     pending_s: float = 5
     """Before asking whether a waiting job can ever run."""
 
     @classmethod
     def of(cls, poll_s: float, lost_after_s: float) -> "Patience":
-        return cls(
-            min(2 * poll_s, 60), max(MISSES * poll_s, UNLISTED_S), lost_after_s, 3 * lost_after_s
-        )
+        return cls(min(2 * poll_s, 60), max(MISSES * poll_s, UNLISTED_S), lost_after_s)
 
 
 class Evidence(NamedTuple):
