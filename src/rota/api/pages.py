@@ -1,23 +1,17 @@
 """The routes that lead to the web pages, which are imported when the first is asked for."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 from litestar import Request, Response, get, post
-from msgspec import Meta, Struct
 
 from rota.api.context import Ctx, Who
 from rota.model.errors import ForbiddenError, InputError
-from rota.model.views import LoginView
+from rota.model.logins import LoginRequest, LoginView
 from rota.service.desk import Desk
 
 if TYPE_CHECKING:
     from rota.web.site import Site
-
-
-class LoginRequest(Struct, forbid_unknown_fields=True):
-    port: Annotated[int, Meta(ge=0, le=65535)] | None = 0
-    """Of the server's 127.0.0.1, where 0 is any. None means the TLS port."""
 
 
 @post("/logins")

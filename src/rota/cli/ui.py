@@ -11,7 +11,7 @@ from rota.cli.output import json_option, note, print_json
 from rota.client.api import Client
 from rota.client.wire import Remote, Tunnel
 from rota.model.errors import InputError, Origin
-from rota.model.views import LoginView
+from rota.model.logins import LoginRequest, LoginView
 
 
 @click.command(
@@ -39,7 +39,7 @@ def ui(port: int | None, no_open: bool, as_json: bool) -> None:
         cause = f"the pages of {route.url} are on that port."
         raise InputError(cause, "Leave this option out.", Origin("--port"))
     wanted = None if isinstance(route, Remote) else port or 0
-    login = client.post(LoginView, "/v1/logins", {"port": wanted})
+    login = client.post(LoginView, "/v1/logins", LoginRequest(port=wanted))
     if isinstance(route, Remote):  # The server may not know the name by which we reach it.
         login = replace(login, url=f"{route.url}/login?{urlsplit(login.url).query}")
     if as_json:

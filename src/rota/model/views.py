@@ -259,16 +259,6 @@ class DrainView(View, kw_only=True):
     resumed: bool = False
 
 
-class LoginView(View, kw_only=True):
-    url: str
-    """It logs one browser in, once."""
-    expires: float
-    port: int | None = None
-    """The port of the server's 127.0.0.1 that the URL leads to, unless it is the TLS port."""
-    tls_url: str | None = None
-    """Another way to use the same code, if the server listens on the network."""
-
-
 class ServerView(View, kw_only=True):
     running: bool
     pid: int | None

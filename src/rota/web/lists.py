@@ -6,7 +6,7 @@ from rota.core.job import shown_counts
 from rota.model.errors import InputError
 from rota.model.requests import Selection
 from rota.model.states import JobState, TaskState
-from rota.model.views import TaskView
+from rota.model.views import AllocationView, TaskView
 from rota.service.allocation_views import allocation_view
 from rota.service.views import job_view, phase_counts
 from rota.store.store import NEWEST
@@ -82,7 +82,8 @@ def _where(visit: Visit) -> dict[str, list[str]]:
 
 def allocations(visit: Visit, number: str) -> Page:
     job, values = heading(visit, number)
-    store, found, members, older = visit.desk.service.store, [], 0, None
+    store, members, older = visit.desk.service.store, 0, None
+    found: list[AllocationView] = []
     last = visit.number("before") or NEWEST
     for record in store.latest_allocations(job.id, last, PAGE + 1):
         if len(found) == PAGE or members >= _MEMBERS_READ:

@@ -43,6 +43,8 @@ class Site:
         edition = hashlib.sha256(b"".join(self._files.values())).hexdigest()[:12]
         self._templates = environment(edition)
         self._rested_at = 0.0
+        # A page that rested any longer would let the server leave as idle.
+        self._latest_s = min(_LATEST_S, desk.service.config.idle_exit_s / 3 or _LATEST_S)
         self._routes: dict[str, Callable[..., Page]] = {
             "/": overview.overview,
             "/jobs": lists.jobs,
@@ -71,7 +73,8 @@ class Site:
             refused, absent = isinstance(error, ForbiddenError), isinstance(error, NotFoundError)
             status = 403 if refused else 404 if absent else 400
             body = self._render(visit, Page("error", {"error": error, "status": status}))
-        rest_s = self._rest_s(time.thread_time() - began)
+        # What a person asks for is not held against the pages that they have open.
+        rest_s = self._rest_s(time.thread_time() - began) if refreshing else _SOONEST_S
         return Answer(status, kind, body, {"rota-refresh": f"{rest_s:.1f}"})
 
     def _page(self, visit: Visit, path: str) -> Page:
@@ -88,6 +91,6 @@ class Site:
     def _rest_s(self, work_s: float) -> float:
         """Pages queue for their turns, so more of them means slower updates and not more work."""
         now = time.monotonic()
-        owed_s = min(max(self._rested_at - now, 0) + work_s * _REST_PER_WORK, _LATEST_S)
+        owed_s = min(max(self._rested_at - now, 0) + work_s * _REST_PER_WORK, self._latest_s)
         self._rested_at = now + owed_s
         return max(owed_s, _SOONEST_S)

@@ -3,6 +3,7 @@
 
 const RETRY_S = 2;
 const HIDDEN_S = 20;
+const BY_ITSELF = { headers: { "Rota-Refresh": "1" } };
 let timer;
 let latest = 0;
 
@@ -11,13 +12,15 @@ async function refresh() {
   const turn = ++latest;
   let rest_s = RETRY_S;
   try {
-    const reply = await fetch(location.href, { headers: { "Rota-Refresh": "1" } });
+    const reply = await fetch(location.href, BY_ITSELF);
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
     if (turn !== latest) return;
     if (reply.status === 401) return location.reload();
     if (edition(page) !== edition(document)) return location.reload(); // rota was upgraded.
     localise(page);
+    const focused = document.activeElement;
     morph(document.getElementById("main"), page.getElementById("main"));
+    if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // It was moved.
     document.title = page.title;
     rest_s = Number(reply.headers.get("Rota-Refresh"));
     tell("Live", "");

@@ -11,7 +11,7 @@ async function extend() {
   log.dataset.rest = "until the answer";
   try {
     const address = `${log.dataset.source}&offset=${log.dataset.next}${following ? "&follow=1" : ""}`;
-    const { text, skipped, next, done } = await (await fetch(address)).json();
+    const { text, skipped, next, done } = await (await fetch(address, BY_ITSELF)).json();
     const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
     if (skipped) {
       const note = `\n[${skipped.toLocaleString()} bytes skipped]\n`;
