@@ -134,6 +134,7 @@ class Companions:
         launch, given = self._launch.copy(), self._given
         commands = {**given["sidecars"], SETUP: given["setup"], CLEANUP: given["cleanup"]}
         launch["argv"] = commands[name]
+        launch.pop("wrapper", None)
         launch["log"] = companion_log(given["logs"], self._allocation, name)
         if name == CLEANUP:
             launch.setdefault("time_s", CLEANUP_S)

@@ -29,14 +29,20 @@ def find_runtime(container: Container, path: str) -> str:
 
 
 def wrap(
-    container: Container, argv: list[str], start: str, visible: Iterable[str], gpus: bool
+    container: Container,
+    argv: list[str],
+    start: str,
+    visible: Iterable[str],
+    gpus: bool,
+    wrapped: bool = False,
 ) -> list[str]:
     image = container["image"]
     if image.startswith("/") and not os.path.exists(image):
         raise LaunchError(f'Cannot start its container: there is no image "{image}".')
     # Without --no-eval, Apptainer runs any `$(...)` in a variable's value. Without --quiet, its
     # remarks would pass for the task's own.
-    words = [container["command"], "--quiet", "exec", "--no-eval", "--pwd", start]
+    words = [container["command"], "--quiet", "exec", "--no-eval"]
+    words += [] if wrapped else ["--pwd", start]
     for path in _outermost([container["folder"], start, *visible]):
         # Unlike --bind, this takes any path: its fields are CSV.
         quoted = path.replace('"', '""')

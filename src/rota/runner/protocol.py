@@ -138,6 +138,8 @@ class Launch(_LaunchBase, total=False):
     venv: str
     modules: list[str]
     container: Container
+    wrapper: int
+    """How many of the first words stay outside the container, which starts where they leave it."""
     checkpoint: CheckpointRule
     after: list[int]
     """Earlier members of the allocation that must have succeeded, or this one is passed over."""

@@ -112,7 +112,10 @@ class Workspace:
         argv = [self._fill(argument) for argument in launch["argv"]]
         self._command = argv[0]
         if "container" in launch:
-            file, argv = self._contain(launch["container"], argv, env, bool(gpus))
+            outside = launch.get("wrapper", 0)
+            file, inner = self._contain(launch["container"], argv[outside:], env, bool(gpus))
+            file = program.find(argv[0], env["PATH"]) if outside else file
+            argv = [*argv[:outside], *inner]
         elif self._report is None:
             self._file = file = program.find(argv[0], env["PATH"])
         else:
@@ -195,7 +198,7 @@ class Workspace:
         env.update(container.forwarded(box, own))
         if launch.get("conda"):
             argv = activation.wrap(inside, argv)
-        argv = container.wrap(box, argv, launch["dir"], visible, gpus)
+        argv = container.wrap(box, argv, launch["dir"], visible, gpus, "wrapper" in launch)
         if not launch.get("modules"):
             return container.find_runtime(box, env["PATH"]), argv
         if not launch.get("conda"):

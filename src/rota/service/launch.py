@@ -104,7 +104,7 @@ def launch(step: Step, member: Member, output_limit_mib: int, provider: Provider
     spec, job, resolved = step.spec, step.job, resolve(step, member)
     request, values = step.lanes[member.profile].profile.request, resolved.values
     made = Launch(
-        argv=resolved.argv,
+        argv=[*(_text(word, values) for word in spec.wrapper), *resolved.argv],
         dir=resolved.dir,
         env=resolved.env,
         log=log_name(job.id, step.index, member.position, member.attempt),
@@ -122,6 +122,7 @@ def launch(step: Step, member: Member, output_limit_mib: int, provider: Provider
         "outputs": [command.path(job.spec, output, values) for output in spec.outputs],
         "fingerprint": fingerprint(job.spec, job.parameters, spec, member.position, values),
         "after": member.after,
+        "wrapper": len(spec.wrapper),
         "time_s": request.time_s,
         "mem_mib": request.mem_mib,
         "conda": spec.conda and text.fill(spec.conda, values),

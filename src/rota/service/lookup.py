@@ -65,7 +65,7 @@ class Lookup:
             return live
         job = self._finished.pop(record.id, None)
         if job is None or job.record != record:
-            job = restore_job(self._store.whole_job(record))
+            job = restore_job(self._store.whole_job(record, to_read=True))
         self._finished[record.id] = job
         if len(self._finished) > _FINISHED_KEPT:
             del self._finished[next(iter(self._finished))]
