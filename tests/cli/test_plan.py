@@ -119,7 +119,7 @@ def test_a_job_file_may_come_from_stdin(plan):
         (["absent.sh", "--epochs", "3"], '"absent.sh" does not exist'),
         (["job.yaml", "extra"], "takes no arguments"),
         (["job.yaml", "--rules", "r.yaml"], '--rules: "r.yaml" does not exist'),
-        (["job.yaml", "--format", "dag"], "--format: this option is not built yet"),
+        (["job.yaml", "--format", "dga"], "--format: expected one of job, "),
         (["job.yaml", "--force", "mpa"], 'Did you mean "map"?'),
         (["job.yaml", "--graph", "dot", "--json"], "cannot be combined"),
         (["-J", b"caf\xe9", "--", "true"], "not valid UTF-8"),

@@ -13,6 +13,7 @@ from rota.formats.command_line import read_command_line
 from rota.formats.files import not_utf8
 from rota.formats.options import Options
 from rota.model.config import JOINING, ProviderConfig
+from rota.model.draft import JobDraft, Overrides
 from rota.model.errors import InputError
 from rota.model.home import Home
 from rota.model.job import JobSpec
@@ -46,7 +47,12 @@ def prepare(words: Sequence[str], options: Options, is_command: bool = False) ->
         raise InputError(
             "the current folder no longer exists.", "Change to one that does."
         ) from None
-    draft, overrides = read_command_line(words, is_command, options)
+    return prepare_draft(*read_command_line(words, is_command, options))
+
+
+@_collector_paused()
+def prepare_draft(draft: JobDraft, overrides: Overrides) -> Prepared:
+    """Resolve a job that has been read, or built in code."""
     job, parameters, warnings, settings, chains, remarks, refusals = resolve(
         draft, overrides, os.environ, os.uname().nodename, elsewhere=cache(_may_run_elsewhere)
     )

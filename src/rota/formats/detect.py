@@ -3,7 +3,7 @@
 import os
 import re
 
-from rota.formats.files import unreadable
+from rota.formats.files import unreadable, wide_encoding
 from rota.model.errors import InputError, Origin
 
 _HEAD_BYTES = 65536
@@ -20,12 +20,13 @@ _JOB_FILE = re.compile(r"""^["']?(?:steps|params|defaults)["']?\s*:|\A\s*\{""", 
 _STEPS = re.compile(r"""^["']?steps["']?\s*:""", re.MULTILINE)
 _KEY = re.compile(r"^[\w-]+:(\s|$)", re.MULTILINE)
 _SBATCH = re.compile(r"^#SBATCH\b", re.MULTILINE)
-_SBATCH_HEADER = re.compile(r"\A(?:[ \t\r]*(?:#(?!SBATCH\b).*)?\n)*+#SBATCH\b")
-_NOMAD = r'\A\s*\{[\s\S]*?"TaskGroups"\s*:|^job\s+"[^"\n]*"\s*\{'
+_SBATCH_HEADER = re.compile(r"\A(?:[ \t]*(?:#(?!SBATCH\b)[^\r\n]*)?[\r\n])*+#SBATCH\b")
+_NOMAD = r'\A(?:\s|(?:#|//).*)*+\{(?:\s*"Job"|[\s\S]*?"TaskGroups")\s*:|^job\s+"[^"\n]*"\s*\{'
 _SIGNS = {
     "nomad": _NOMAD,
     "jdf": r"\A(?:\s|#.*\n)*+job[ \t]*:[\s\S]*?^[ \t]*task[ \t]*:",
-    "dag": r"^[ \t]*(?:JOB|(?-i:NODE)|SPLICE|SUBMIT-DESCRIPTION|SUBDAG[ \t]+EXTERNAL)[ \t]+[^\s:=]+[ \t]+\S",
+    "dag": r"^[ \t]*(?:JOB|(?-i:NODE)|SPLICE|SUBMIT-DESCRIPTION|SUBDAG[ \t]+EXTERNAL)"
+    r"[ \t]+[^\s:=]+[ \t]+\S",
     "condor": r"^[ \t]*(?:executable[ \t]*=|queue(?:[ \t]+[^:=\s].*|[ \t]*)$)",
 }
 _ENDINGS = {".jdf": "jdf", ".dag": "dag", ".nomad": "nomad", ".hcl": "nomad"}
@@ -68,7 +69,7 @@ def recognise(text: str, path: str) -> str:
         return "sbatch"
     if head.startswith("#!") and not _JOB_FILE.search(text):
         return "script"
-    if re.search(_NOMAD, text):
+    if re.search(_NOMAD, text, re.IGNORECASE) and not _STEPS.search(text):
         return "nomad"
     if path.lower().endswith(_JOB_FILE_ENDINGS) or _JOB_FILE.search(text) or not text.strip():
         return "job"
@@ -109,9 +110,12 @@ def _ending(path: str) -> str:
 def _head(path: str) -> str:
     try:
         with open(path, "rb") as file:
-            return file.read(_HEAD_BYTES).decode("utf-8-sig", "replace")
+            data = file.read(_HEAD_BYTES)
     except OSError as error:
         raise unreadable(path, error) from None
+    wide = data.decode(wide_encoding(data) or "utf-8", "replace")
+    # A script is run as it is, so only one that is copied may be in another encoding.
+    return wide if _SBATCH_HEADER.match(wide) else data.decode("utf-8-sig", "replace")
 
 
 def _shown(signs: dict[str, str], head: str) -> str | None:

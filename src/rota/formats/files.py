@@ -87,7 +87,7 @@ def decode(data: bytes, file: str) -> str:
             "this is a workbook or an archive, not text.", "Save it as CSV or text.", Origin(file)
         )
     text = _characters(data, file).replace("\r\n", "\n")
-    if not (text.startswith("#!") and "\n" in text):  # A script may mean one, as in `tr -d`.
+    if not (text.startswith("#!") and "\n" in text.strip()):  # A script may mean to have one.
         text = text.replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
@@ -99,7 +99,7 @@ def decode(data: bytes, file: str) -> str:
 
 
 def _characters(data: bytes, file: str) -> str:
-    encoding = _wide_encoding(data) or "utf-8"
+    encoding = wide_encoding(data) or "utf-8"
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -117,7 +117,7 @@ def _characters(data: bytes, file: str) -> str:
         ) from None
 
 
-def _wide_encoding(data: bytes) -> str | None:
+def wide_encoding(data: bytes) -> str | None:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return encoding

@@ -38,7 +38,7 @@ def judge(
         if step.container and providers and runs_containers.isdisjoint(_open_to(step, providers)):
             standing.append(
                 Refusal(
-                    f'the container "{step.container}" cannot be run: no provider has a runtime.',
+                    f'no provider has a runtime for the container "{step.container}".',
                     "Install Apptainer, or set a provider's container_command.",
                     settings[step.name]["container"].origin,
                 )

@@ -83,7 +83,8 @@ def read_options(words: Iterable[Node]) -> tuple[Directives, list[Node]]:
     while rest and re.match(r"--?[^-]", str(rest[0].value)):
         word = rest.popleft()
         written = str(word.value)
-        for name, value in _long(word) if written.startswith("--") else _short(word):
+        for name, attached in _long(word) if written.startswith("--") else _short(word):
+            value = attached
             if value is None and name in _VALUED:
                 # Slurm would take an option on the next line for the value.
                 if not rest or rest[0].origin != word.origin:

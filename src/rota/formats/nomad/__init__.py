@@ -1,0 +1,1 @@
+"""Nomad's jobs, in the JSON of its API."""

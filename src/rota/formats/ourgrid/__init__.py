@@ -1,0 +1,1 @@
+"""OurGrid's job description files."""
