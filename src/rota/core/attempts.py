@@ -69,6 +69,8 @@ def conclude(
 ) -> None:
     position = attempt.position
     standing.note(state, step, attempt)
+    if step.spec.abort_on is not None:
+        _abort_if_told(state, step, attempt)
     if attempt.outcome is Outcome.SUCCEEDED and step.spec.restart != "always":
         dependencies.end(state, step, RangeSet.of(position), (source,), Phase.SUCCEEDED)
         _learn(state, step, attempt)
@@ -81,7 +83,8 @@ def conclude(
         checkpoint = step.spec.checkpoint
         decision = retry.decide(task, attempt, profile, checkpoint, answer.retry, could_run)
     if isinstance(decision, Again) and decision.cost is Cost.RETRY and step.job.halted:
-        decision = GiveUp("the job has had too many failures")
+        why = "is aborted" if step.job.record.aborted_by else "has had too many failures"
+        decision = GiveUp(f"the job {why}")
     if isinstance(decision, GiveUp):
         state.tell(step, "failed", decision.note, position)
         step.job.record.fails += 1
@@ -105,6 +108,13 @@ def conclude(
     note_reschedule(state, step, position, attempt.allocation, attempt.machine, reason, delay_s)
     state.reprofile(step, RangeSet.of(position), lambda _: later)
     _again(state, step, position, source, delay_s)
+
+
+def _abort_if_told(state: State, step: Step, attempt: AttemptRecord) -> None:
+    code = {Outcome.SUCCEEDED: 0, Outcome.EXIT: attempt.exit_code, None: None}.get(attempt.outcome)
+    if code == step.spec.abort_on and not step.job.record.aborted_by:
+        step.job.record.aborted_by = task = step.task_id(attempt.position)
+        state.tell(step.job, "halted", f"{task} exited with code {code}, which aborts the job")
 
 
 def note_reschedule(

@@ -20,17 +20,23 @@ def cancel(state: State, job: Job, tasks: Tasks) -> int:
 
 
 def halt_broken_jobs(state: State) -> None:
-    """Past `max_fails`, cancel what has not started, but for what deals with failure."""
+    """Past `max_fails`, cancel what has not started, but for what deals with failure.
+
+    An abort also cancels what is running.
+    """
     for job in list(state.ledger.jobs):
-        if not (job.record.fails and job.halted and job.unfinished):
+        if not (job.halted and job.unfinished):
             continue
         spared: set[Step] = set()
         for step in job.order:
             if any(link.when is not When.SUCCESS or link.upstream in spared for link in step.links):
                 spared.add(step)
         rest = {step.index: step.space.everything() for step in job.steps if step not in spared}
-        allocations.recall_unstarted(state, job, rest)
-        _cancel_unallocated(state, job, rest, UNSTARTED)
+        if job.record.aborted_by:
+            cancel(state, job, rest)
+        else:
+            allocations.recall_unstarted(state, job, rest)
+            _cancel_unallocated(state, job, rest, UNSTARTED)
 
 
 def _cancel_unallocated(state: State, job: Job, tasks: Tasks, phases: tuple[Phase, ...]) -> int:

@@ -94,11 +94,24 @@ class BatchLane(Lane):
         return self.parts
 
 
+class Category:
+    """Steps of one job that share a limit on their running tasks."""
+
+    __slots__ = ("active", "limit", "name")
+
+    def __init__(self, name: str, limit: int) -> None:
+        self.name = name
+        self.limit = limit
+        self.active = 0
+        """Allocations that hold resources for its steps."""
+
+
 class Step:
     __slots__ = (
         "active",
         "batch_spans",
         "batched",
+        "category",
         "dependants",
         "ended",
         "index",
@@ -133,6 +146,9 @@ class Step:
         """Batches to form again when a task ends."""
         self.active = 0
         """Allocations that hold resources for it."""
+        self.category = spec.category and job.categories.setdefault(
+            spec.category[0], Category(*spec.category)
+        )
         self.recent_s: float | None = None
         """A moving average of its tasks' run time."""
 
@@ -218,6 +234,7 @@ class Job:
         "active",
         "allocations",
         "batches",
+        "categories",
         "counts",
         "id",
         "order",
@@ -235,6 +252,7 @@ class Job:
         self.record = record
         self.spec = spec
         self.parameters = Parameters(spec.tables) if spec.tables else _NO_PARAMETERS
+        self.categories: dict[str, Category] = {}
         self.steps = [Step(self, spec.steps[step.step], step) for step in steps]
         self.step_named = {step.spec.name: step for step in self.steps}
         self.order = self.steps
@@ -280,7 +298,9 @@ class Job:
 
     @property
     def halted(self) -> bool:
-        """Whether it has had as many failures as it allows."""
+        """Whether it has had as many failures as it allows, or an exit code that ends it."""
+        if self.record.aborted_by:
+            return True
         return self.spec.max_fails is not None and self.record.fails >= self.spec.max_fails
 
     @property

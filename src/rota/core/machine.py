@@ -146,6 +146,9 @@ class Machine:
             allocation.job.active += sign
             for step in allocation.steps:
                 step.active += sign
+            if allocation.job.categories:
+                for category in {step.category for step in allocation.steps if step.category}:
+                    category.active += sign
         if shape.holders or shape.lead:
             self.shapes[shape.key] = shape
         else:

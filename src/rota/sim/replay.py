@@ -73,6 +73,7 @@ def _step_again(step: Step, times: dict[int, float]) -> StepSpec:
         request=profile.request,
         priority=profile.priority,
         max_parallel=step.record.max_parallel,
+        category=spec.category,
         attributes=spec.attributes,
         preemptible=spec.preemptible,
         overflow=spec.overflow,
