@@ -92,7 +92,7 @@ def placements_per_s(machines: int, cpus: int, users: int, preemptible: bool = F
     now += 60
     began, before = time.process_time(), core.state.counters.allocation
     for _ in range(2000):
-        now += 0.1
+        now += 0.001  # The pace of the target.
         for _ in range(min(10, len(running))):
             number = running.popleft()
             core.apply(events.Ended(number, 0, now, Outcome.SUCCEEDED), now)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from rota.core.consumers import Budget
-from rota.core.job import Job, Lane, Step
+from rota.core.job import Category, Job, Lane, Step
 from rota.model.errors import InputError
 from rota.model.limits import MAX_NUMBER
 from rota.model.records import UNSTARTED, Phase
@@ -23,7 +23,7 @@ _ROUNDING = 1e-6
 class Limit(NamedTuple):
     """One limit on a lane, with what counts against it and what each task would add."""
 
-    of: Step | Job | Budget
+    of: Step | Category | Job | Budget
     resource: str
     limit: float
     used: float
@@ -56,6 +56,8 @@ def limits_on(state: State, lane: Lane) -> Iterator[Limit]:
     for step in lane.steps:
         if step.record.max_parallel:
             yield Limit(step, RUNNING, step.record.max_parallel, step.active)
+        if step.category:
+            yield Limit(step.category, RUNNING, step.category.limit, step.category.active)
 
 
 def limits_reached(state: State, lane: Lane) -> list[Limit]:

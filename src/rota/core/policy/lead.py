@@ -13,7 +13,7 @@ _MAX_PER_SLOT = 100
 def shape_key(lane: Lane) -> Hashable:
     """Under a limit, an heir must count against the same one, or it might break its own."""
     job, request = lane.step.job.record, lane.profile.request
-    limited = [step.index for step in lane.steps if step.record.max_parallel]
+    limited = [step.index for step in lane.steps if step.record.max_parallel or step.category]
     if limited or job.max_parallel:
         return request, job.id, *limited
     budgets = lane.task_class.budgets if lane.task_class else ()

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from rota.core.consumers import Budget, Consumer
-from rota.core.job import Job, Lane
+from rota.core.job import Category, Job, Lane
 from rota.core.limits import RUNNING, Limit, may_start
 from rota.core.machine import Machine
 from rota.core.policy.base import granted
@@ -22,6 +22,9 @@ _KEYS = {RUNNING: "max_running", "cpus": "max_cpus", "mem_mib": "max_mem", "gpus
 
 def why_limited(limit: Limit) -> Explanation:
     of = limit.of
+    if isinstance(of, Category):
+        line = f"Its category {of.name} may run {plural(of.limit, 'task')} at once"
+        return Explanation("limit", [f"{line}, and runs {of.active}."])
     if not isinstance(of, Budget):
         kind, most = "job" if isinstance(of, Job) else "step", plural(limit.limit, "task")
         lines = [f"Its {kind} may run {most} at once (max_parallel), and runs {limit.used:g}."]
