@@ -1,0 +1,1 @@
+"""HTCondor's submit files and DAGMan's DAGs. `docs/condor-files.md` says what becomes of each."""
