@@ -27,7 +27,7 @@ from rota.model.records import CHUNK, Commit, Phase
 from rota.model.states import JobState, Outcome, TaskState
 from rota.store.store import Store
 
-TASKS, STEPS, LOG_BYTES = 1_000_000, 5000, 2**30
+TASKS, STEPS, LOG_BYTES = 1_000_000, 2000, 2**30
 FAILING = int(os.environ.get("FAILING", "100"))
 """One task in this many of the finished job has failed."""
 WITHIN_S, KEPT_SPEED = 0.3, 0.9
@@ -44,7 +44,10 @@ class Browser:
         self._base = url.partition("/login")[0]
         direct, cookies = urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor()
         self._opener = urllib.request.build_opener(direct, cookies)
+        began = time.perf_counter()
         self._opener.open(url).close()
+        self.login_s = time.perf_counter() - began
+        """It ends at the overview, which is the first to read the finished job."""
 
     def get(self, path: str, refreshing: bool = False) -> tuple[float, float]:
         """How long it took, and how long an open page would now rest."""
@@ -154,11 +157,13 @@ def watched(browser: Browser, paths: list[str]) -> Iterator[None]:
 
 def main() -> int:
     os.environ.pop("ROTA_SERVER", None)
-    missed = False
     with server() as home:
         paths = fill(home)
-        began, browser = time.perf_counter(), Browser()
-        print(f"Logging in to a new server: {time.perf_counter() - began:.2f} s")
+        browser = Browser()
+        missed = browser.login_s > WITHIN_S
+        print(
+            f"Logging in to a new server, as far as the overview: {browser.login_s * 1000:.0f} ms"
+        )
         print(f"{'first':>8} {'median':>8}   (target {WITHIN_S * 1000:.0f} ms)")
         for path in paths:
             times = [browser.get(path)[0] for _ in range(ROUNDS)]

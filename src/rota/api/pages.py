@@ -1,5 +1,6 @@
 """The routes that lead to the web pages, which are imported when the first is asked for."""
 
+import asyncio
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ async def create_login(ctx: Ctx, caller: Who, data: LoginRequest) -> LoginView:
     base = tls if data.port is None else await ctx.open_loopback(data.port)
     if base is None:
         raise InputError("the server has no TLS port.", "Set `listen` under [server].")
+    await asyncio.to_thread(lambda: _site(ctx.desk).prepare())
     code = ctx.sessions.invite(caller)
     return LoginView(
         url=f"{base}/login?code={code.text}",

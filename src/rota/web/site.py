@@ -1,9 +1,11 @@
 """From an address to an answer, and how soon an open page may ask again."""
 
+import gc
 import hashlib
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from importlib.resources import files
 from typing import NamedTuple
@@ -59,6 +61,11 @@ class Site:
             "/shares": shares.shares,
         }
 
+    def prepare(self) -> None:
+        """Compile every template, so that no page has to. It may be called from a thread."""
+        for name in self._templates.list_templates():
+            self._templates.get_template(name)
+
     def answer(self, caller: Caller, path: str, query: str, refreshing: bool) -> Answer:
         if file := self._files.get(path.removeprefix("/static/")):
             return Answer(200, _KINDS[path.rpartition(".")[2]], file, _FOR_GOOD)
@@ -68,7 +75,8 @@ class Site:
             if path == "/log":
                 kind, body = "application/json", json.encode(logs.more(visit))
             else:
-                body = self._render(visit, self._page(visit, path))
+                with _no_collections():
+                    body = self._render(visit, self._page(visit, path))
         except (InputError, ForbiddenError) as error:
             refused, absent = isinstance(error, ForbiddenError), isinstance(error, NotFoundError)
             status = 403 if refused else 404 if absent else 400
@@ -94,3 +102,13 @@ class Site:
         owed_s = min(max(self._rested_at - now, 0) + work_s * _REST_PER_WORK, self._latest_s)
         self._rested_at = now + owed_s
         return max(owed_s, _SOONEST_S)
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """They would double the time that it takes to read a large finished job back."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
