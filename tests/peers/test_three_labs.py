@@ -11,6 +11,7 @@ import pytest
 from tests.peers.labs import WAITS, Lab, free_ports, until
 from tests.support import needs
 
+pytestmark = pytest.mark.xdist_group("three-labs")
 GRACE_S = 1
 
 

@@ -28,6 +28,7 @@ from rota.model.peers import (
 )
 from rota.model.requests import Submission
 from rota.model.sharing import PEER_PREFIX
+from rota.model.states import Outcome
 from rota.model.units import format_size
 from rota.model.validate import validate_job
 from rota.runner import cache, scratch
@@ -180,7 +181,8 @@ class Host:
         ended = stay.uncollected()
         if cancel := stay.cancellation(wish):
             await self._service.request([cancel])
-        if ended and not stay.closing and not stay.turn.locked():
+        room_is_coming = not stay.ousted and any(other.ousted for other in self.stays.values())
+        if ended and not (stay.closing or stay.turn.locked() or room_is_coming):
             # Large outputs must not hold up the news of other loans.
             await asyncio.wait([asyncio.ensure_future(self._collect(stay))], timeout=_GLANCE_S)
 
@@ -191,8 +193,13 @@ class Host:
                     stay.weight = await asyncio.to_thread(stay.weigh)
                 room = await self.locker.room(stay.weight)
                 collector = quarters.Collector(stay.quarters, self.locker.folder, stay.name, room)
-                stay.ended[attempt.step] = await asyncio.to_thread(stay.collect, attempt, collector)
+                run = await asyncio.to_thread(stay.collect, attempt, collector)
                 self.locker.spend(room - collector.room)
+                # If another loan has taken the room, this one may just as well be sent again.
+                heaviest = all(stay.weight >= other.weight for other in self.stays.values())
+                if run.outcome is Outcome.PREEMPTED is not attempt.outcome and heaviest:
+                    stay.ousted = "Its outputs are more than the disk that is lent has room for."
+                stay.ended[attempt.step] = run
 
     async def read_log(self, loan: str, wanted: LogSlice) -> bytes:
         path = self.stay(loan).log_path(wanted.writer, wanted.stream)

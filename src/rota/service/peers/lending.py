@@ -25,7 +25,7 @@ log = logging.getLogger("rota")
 
 _TEND_S = 0.5
 _TRY_AGAIN_S = 5
-_PRIVATE_ATTRIBUTES = ("Machine", "UtsnameNodename")
+_PRIVATE_ATTRIBUTES = ("Machine", "UtsnameNodename", "UtsnameRelease", "UtsnameVersion")
 
 
 class Lending:

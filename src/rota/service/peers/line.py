@@ -26,7 +26,14 @@ T = TypeVar("T")
 _CONNECT_S = 10
 _AT_ONCE = 4
 _DAMAGED = 409
-_CAUSES = {400: Cause.REFUSED, 404: Cause.VANISHED, 413: Cause.REFUSED, 503: Cause.QUEUE_FULL}
+_CAUSES = {
+    400: Cause.REFUSED,
+    403: Cause.FAILED_TO_START,
+    500: Cause.FAILED_TO_START,
+    404: Cause.VANISHED,
+    413: Cause.REFUSED,
+    503: Cause.QUEUE_FULL,
+}
 
 
 class DeclinedError(RotaError):

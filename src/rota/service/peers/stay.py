@@ -98,7 +98,7 @@ class Stay:
         return Cancel(job.id, tasks) if tasks else None
 
     def collect(self, attempt: AttemptRecord, collector: Collector) -> Run:
-        """It reads files, and so is for a thread."""
+        """For a thread. With no room for its outputs, a success counts as preempted."""
         assert self.job is not None
         spec, run = self.job.steps[attempt.step].spec, self._run(attempt)
         folder = os.path.relpath(self.job.spec.dir, self.quarters)
@@ -108,7 +108,6 @@ class Stay:
                 outputs[path] = collector.collect(within(folder, path))
             except OSError as error:
                 if run.outcome is Outcome.SUCCEEDED and error.errno in _NO_ROOM:
-                    self.ousted = "Its outputs are more than the disk that is lent has room for."
                     run = replace(run, outcome=Outcome.PREEMPTED)
                 elif run.outcome is Outcome.SUCCEEDED:
                     said = f'Cannot send "{path}" home: {error.strerror}.'[:MAX_MESSAGE]
