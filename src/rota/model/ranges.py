@@ -138,7 +138,7 @@ class RangeSet:
     def __ior__(self, other: "RangeSet") -> "RangeSet":
         if not self.size:
             self._bounds, self.size = other._bounds.copy(), other.size
-        elif other.size:
+        elif other.size and not self._holds(other):
             self._paint(other._bounds, inside=True)
         return self
 
