@@ -135,7 +135,16 @@ class Line:
         except ValueError:
             raise UnreachableError(f"{path} does not hold a rota token.", mend) from None
 
+    def hang_up(self) -> None:
+        """A lender that is stopping would wait for idle connections to end."""
+        for idle in list(self._idle.values()):
+            with suppress(IndexError):
+                while True:
+                    self._open.discard(connection := idle.pop())
+                    connection.close()
+
     def close(self) -> None:
+        self.hang_up()
         self._threads.shutdown(wait=False, cancel_futures=True)
         for connection in list(self._open):
             with suppress(OSError, AttributeError):

@@ -142,6 +142,8 @@ class PeerProvider:
                 await self._note_problem(means, " ".join(str(self.trouble).split()).rstrip("."))
                 if time.monotonic() - heard_at >= (limit_s := service.config.lost_after_s):
                     await self._give_up(means, f"was silent for {format_duration(limit_s)}")
+            if self.trouble or not (self._told or self._loans):
+                means.line.hang_up()
             for answered in asking:
                 answered.set_result(None)
             if self._front(means).holders or (self._told and not self.trouble):
