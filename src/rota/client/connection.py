@@ -62,6 +62,8 @@ class Connection:
             other.may_start = may_start
         self.deadline = math.inf
         """On the monotonic clock: when to stop waiting for the server."""
+        self.on_try: Callable[[socket.socket | None], None] = lambda _: None
+        """Called before each try, and then with its stream, so that a wait can be cut short."""
         self._may_start = may_start and self.is_own
         self._on_outage = on_outage
         self._timeout_s = timeout_s
@@ -91,6 +93,13 @@ class Connection:
         """Act as a new command would, which starts a server even after a stop."""
         self._answered = self._saw_stop = False
 
+    def fork(self, on_outage: Callable[[str], None] | None = None) -> "Connection":
+        """Another way to the same server, as a new command would have it."""
+        other = object.__new__(Connection)
+        vars(other).update(vars(self), deadline=math.inf, _on_outage=on_outage)
+        other.start_afresh()
+        return other
+
     def open(self) -> socket.socket:
         """A stream to the server, for one request."""
         timeout_s = min(self._timeout_s, max(self.deadline - time.monotonic(), 0) + 5)
@@ -104,8 +113,10 @@ class Connection:
 
     def _try(self, resource: str, body: bytes | None) -> bytes:
         kind = _OutageError if self._patient else UnavailableError
+        self.on_try(None)
         try:
             with self.open() as peer:
+                self.on_try(peer)
                 reply = wire.exchange(peer, resource, body, self.route.headers)
         except ConnectionError:
             raise _OutageError("the server went away.", self._see_log()) from None

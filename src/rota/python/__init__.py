@@ -1,0 +1,1 @@
+"""The Python API. What is public in it is what `rota` exports."""

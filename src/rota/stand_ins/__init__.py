@@ -1,0 +1,1 @@
+"""Stand-ins for Slurm's commands, for tools that speak only Slurm."""
