@@ -26,6 +26,7 @@ min_run = 0
 [peers.bio]
 trust = 1
 """
+FRUGAL = ["--disable-gpu", "--disable-software-rasterizer", "--process-per-site"]
 HOSTILE = "<img src=x onerror=alert(1)>\"'</pre></title>{{7*7}}"
 PIPELINE = r"""
 name: pipeline
@@ -62,7 +63,7 @@ def chromium():
     program = needs.program("chromium")
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        yield playwright.chromium.launch(executable_path=program, args=FRUGAL)
 
 
 @pytest.fixture(scope="module")

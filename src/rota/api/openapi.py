@@ -48,8 +48,8 @@ def openapi_route(build: Callable[[OpenAPIConfig], Litestar]) -> HTTPRouteHandle
     def document() -> Document:
         return _completed(build(OpenAPIConfig("rota", __version__, description=_ABOUT)))
 
-    @get(["/openapi.json", "/v1/openapi.json"], include_in_schema=False)
-    async def openapi() -> Document:
+    @get(["/openapi.json", "/v1/openapi.json"], include_in_schema=False, sync_to_thread=True)
+    def openapi() -> Document:
         return document()
 
     return openapi

@@ -5,6 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from litestar import Request, Response, get, post
+from litestar.params import JSONBody
 
 from rota.api.context import Ctx, Who
 from rota.model.errors import ForbiddenError, InputError
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @post("/logins")
-async def create_login(ctx: Ctx, caller: Who, data: LoginRequest) -> LoginView:
+async def create_login(ctx: Ctx, caller: Who, data: JSONBody[LoginRequest]) -> LoginView:
     """Make an address that logs one browser in, once."""
     if data.port and not caller.admin:
         raise ForbiddenError(
