@@ -3,23 +3,30 @@
 from rota.core import allocations
 from rota.core.accounts import Accounts
 from rota.core.front import Front
-from rota.core.job import Job
+from rota.core.job import Job, Step
 from rota.core.machine import Allocation, Machine
 from rota.core.state import State
 from rota.model.config import JOINING, Config
 from rota.model.hooks import HookPoints
 from rota.model.ids import provider_of
-from rota.model.ranges import RangeSet
-from rota.model.records import MachineRecord, Phase, Snapshot, StoredJob
+from rota.model.ranges import RangeSet, Span
+from rota.model.records import ENDED, MachineRecord, Phase, Snapshot, StoredJob
 
 
 def restore_job(stored: StoredJob) -> Job:
     job = Job(stored.record, stored.spec, stored.steps)
+    phases: dict[Step, dict[Phase, list[Span]]] = {step: {} for step in job.steps}
     for chunk in stored.chunks:
         step = job.steps[chunk.step]
         for number, spans in chunk.profiles.items():
             step.change_lane(RangeSet(spans), step.lanes[0], step.lanes[number].profile)
         for phase, spans in chunk.phases.items():
+            phases[step].setdefault(phase, []).extend(spans)
+    for step, its in phases.items():
+        # Found this way, it need not be woven from successes and failures that alternate.
+        unended = RangeSet(span for phase in its.keys() - ENDED for span in its[phase])
+        step.ended = step.space.everything() - unended
+        for phase, spans in its.items():
             step.enter(RangeSet(spans), phase)
     for task in stored.tasks:
         job.steps[task.step].tasks[task.position] = task
