@@ -146,7 +146,10 @@ class Dag:
             raise words.error("EXTERNAL must follow SUBDAG.")
         name = words.next("name")
         if name in self._ends or name.upper() in ("PARENT", "CHILD", "ALL_NODES"):
-            raise InputError(f'the name "{name}" is taken.', "Choose another.", words.origin)
+            by = "another node" if name in self._ends else "a keyword"
+            raise InputError(
+                f'the name "{name}" is taken by {by}.', "Choose another.", words.origin
+            )
         node = Node(self._prefix + name, words.origin, self._base, words.next("file"))
         node.inline = _inline(node.file, words, following)
         while option := words.keyword("DIR", *("NOOP", "DONE") * (keyword != "SPLICE")):

@@ -189,14 +189,14 @@ class ProcReader:
 
     def _inner_wrappers(self, shared: Shared, in_scratch: bool) -> list[str]:
         commands, words = self._commands, []
-        if shared.tries.success_code:
-            words += wrappers.succeeding(shared.tries.success_code)
+        if any(self._companions):
+            words += wrappers.around(*self._companions)
         if code := commands.whole("checkpoint_exit_code", 1, 255):
             files = transfer.listed(commands, self._late, "transfer_checkpoint_files") or ["."]
             saved = self._absolute(f".rota/checkpoints/{marks.TASK}") if in_scratch else ""
             words += wrappers.checkpointing(code, saved, files)
-        if any(self._companions):
-            words += wrappers.around(*self._companions)
+        if shared.tries.success_code:
+            words += wrappers.succeeding(shared.tries.success_code)
         return words
 
     @cached_property

@@ -44,7 +44,9 @@ esac; shift 3; done
 exit $_r_code"""
 
 _CHECKPOINT = r"""_r_saved=$1 _r_again=$2 _r_files=("${@:4:$3}"); shift $(($3 + 3))
-if [[ -d $_r_saved ]] && ((ROTA_ATTEMPT > 1)); then cp -RfT -- "$_r_saved" . || exit; fi
+if [[ -d $_r_saved ]]; then
+  if ((ROTA_ATTEMPT > 1)); then cp -RfT -- "$_r_saved" . || exit; else rm -rf -- "$_r_saved"; fi
+fi
 while "$@"; _r_code=$?; ((_r_code == _r_again)); do
   if [[ $_r_saved ]]; then
     rm -rf -- "$_r_saved.new"; mkdir -p -- "$_r_saved.new" &&
@@ -53,7 +55,7 @@ while "$@"; _r_code=$?; ((_r_code == _r_again)); do
   fi
   [[ $_r_stopped ]] && exit $_r_code
 done
-[[ $_r_stopped || ! $_r_saved ]] || rm -rf -- "$_r_saved"
+[[ $_r_stopped || $_r_code != 0 || ! $_r_saved ]] || rm -rf -- "$_r_saved"
 exit $_r_code"""
 
 _AS_RETURN = r"""_r_told() { local _r_word _r_words=() _r_return=$1; shift
