@@ -80,7 +80,8 @@ class HookProcess:
         """Wait until every process is gone. Gives the exit code, negative for a signal."""
         self._writer.transport.abort()
         try:
-            return await asyncio.wait_for(self._keeper.wait(), _EXIT_PATIENCE_S)
+            async with asyncio.timeout(_EXIT_PATIENCE_S):
+                return await self._keeper.wait()
         except TimeoutError:  # It waits for a process that is stuck in the kernel.
             with contextlib.suppress(ProcessLookupError):
                 self._keeper.kill()
