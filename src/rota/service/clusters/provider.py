@@ -163,7 +163,8 @@ class ClusterProvider:
     async def close(self) -> None:
         if self.jobs and not self._service.state.jobs:
             with suppress(*TROUBLES, TimeoutError, UnavailableError):
-                await asyncio.wait_for(self._leave(self.jobs), _LEAVING_S)
+                async with asyncio.timeout(_LEAVING_S):
+                    await self._leave(self.jobs)
         await self.sites.close()
 
     async def _leave(self, jobs: Jobs) -> None:
