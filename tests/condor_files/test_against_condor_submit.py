@@ -34,7 +34,7 @@ $INT(sum) $INT(sum,%04d) $INT(Process) $INT(Process,%x) $REAL(sum) $REAL(n,%.2f)
 $ENV(ROTA_TEST_WORD) $ENV(ROTA_TEST_NONE) $ENV(ROTA_TEST_NONE:d) $CHOICE(n,list) $CHOICE(1,p,q)
 $SUBSTR(path,2) $SUBSTR(path,-3) $SUBSTR(path,1,-2) $SUBSTR(path,1,3) $RANDOM_CHOICE(7,7)
 $RANDOM_INTEGER(4,4) $BASENAME(path) $DIRNAME(path) $(included) $(MY.Count) $UNKNOWN(n)
-""".split()
+"""
 PARTS = ["p", "d", "db", "pb", "n", "x", "xb", "nx", "dn", "dnx", "pn", "pnx", "f", "fp"]
 CONDITIONS = ["defined n", "! defined n", "defined nothing", "$(n)", "true", "no", "version >= 8.1"]
 SLICES = ["", "", "[1:]", "[:2]", "[::2]", "[-2:]", "[1:-1]", "[0:3:2]"]
@@ -58,7 +58,11 @@ def submit_file(chance):
     ]
     for _ in range(chance.randint(1, 3)):
         names, queue = queue_statement(chance)
-        uses = [*USES, *[f"$({name})" for name in names] * 8, *(f"$F{p}(path)" for p in PARTS)]
+        uses = [
+            *USES.split(),
+            *[f"$({name})" for name in names] * 8,
+            *(f"$F{p}(path)" for p in PARTS),
+        ]
 
         def word(uses=uses):
             return "".join(pick(pick([WORDS, uses, uses])) for _ in range(chance.randint(1, 2)))

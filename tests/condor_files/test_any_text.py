@@ -10,18 +10,27 @@ from rota.model.errors import InputError
 EXAMPLES = int(os.environ.get("ROTA_CONDOR_EXAMPLES", "150"))
 seeded = settings(max_examples=EXAMPLES, suppress_health_check=list(HealthCheck))
 
-COMMANDS = """executable arguments environment getenv initialdir input output universe a b +A +PreCmd
-request_cpus request_memory request_disk request_gpus request_x require_gpus requirements rank hold
-priority max_retries retry_until success_exit_code on_exit_remove checkpoint_exit_code batch_name
-transfer_input_files transfer_output_files transfer_output_remaps should_transfer_files
-container_image accounting_group"""
-VALUES = """$(a) $(b:1) $(Process) $(Step) $(Cluster) $(Item) $(RETRY) $( $$( $$([ ]) $INT( $REAL( $Fqn(
-$CHOICE( $SUBSTR( $ENV( $EVAL( $STRING( $RANDOM_INTEGER( ) ( , " ' \\ = ; : / .. # $ ${ % %d %s a A
-0 1 -1 2 1e999 99999999999999999999 ² 1.5G true * [1:] ExitCode file:// in from matching | @=x @x"""
-DAG_WORDS = """A B S F ALL_NODES x.sub in.dag x.dag DIR NOOP DONE CHILD PRE POST DEFER DEBUG ALL EXTERNAL
-UNLESS-EXIT RETURN APPEND GET SET 0 1 -1 300 { } . +c $RETURN $DAG_STATUS a="$(RETRY)" +A="1" "" #"""
-DAG_COMMANDS = """JOB FINAL SPLICE SUBDAG INCLUDE PARENT VARS RETRY SCRIPT PRE_SKIP PRIORITY CATEGORY
-MAXJOBS ABORT-DAG-ON DONE ENV CONFIG SUBMIT-DESCRIPTION }"""
+COMMANDS = """
+executable arguments environment getenv initialdir input output universe a b +A +PreCmd
+request_cpus request_memory request_disk request_gpus request_x require_gpus requirements rank
+hold priority max_retries retry_until success_exit_code on_exit_remove checkpoint_exit_code
+batch_name transfer_input_files transfer_output_files transfer_output_remaps should_transfer_files
+container_image accounting_group
+"""
+VALUES = """
+$(a) $(b:1) $(Process) $(Step) $(Cluster) $(Item) $(RETRY) $( $$( $$([ ]) $INT( $REAL( $Fqn(
+$CHOICE( $SUBSTR( $ENV( $EVAL( $STRING( $RANDOM_INTEGER( ) ( , " ' \\ = ; : / .. # $ ${ % %d %s a
+A 0 1 -1 2 1e999 99999999999999999999 ² 1.5G true * [1:] ExitCode file:// in from matching | @=x
+@x
+"""
+DAG_WORDS = """
+A B S F ALL_NODES x.sub in.dag x.dag DIR NOOP DONE CHILD PRE POST DEFER DEBUG ALL EXTERNAL
+UNLESS-EXIT RETURN APPEND GET SET 0 1 -1 300 { } . +c $RETURN $DAG_STATUS a="$(RETRY)" +A="1" "" #
+"""
+DAG_COMMANDS = """
+JOB FINAL SPLICE SUBDAG INCLUDE PARENT VARS RETRY SCRIPT PRE_SKIP PRIORITY CATEGORY MAXJOBS
+ABORT-DAG-ON DONE ENV CONFIG SUBMIT-DESCRIPTION }
+"""
 
 
 def joined(words, glue):

@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 
+from tests.runner.test_container import apptainer, image  # noqa: F401
 from tests.support.rota import Rota
 from tests.support.waiting import until
 
@@ -277,3 +278,19 @@ def test_a_jobs_own_retries_come_within_one_try_of_its_node(rota):
     )
     rota("run", "x.dag", expect=1)
     assert read(rota, "log").splitlines() == ["0", "0", "post 1", "1", "1", "post 1"]
+
+
+def test_a_container_starts_in_scratch_and_scripts_stay_outside_it(tmp_path, apptainer, image):  # noqa: F811
+    rota = Rota(tmp_path / "home", tmp_path / "work")
+    flags = 'container_flags = ["--userns", "--containall"]'
+    rota.configure(f'[providers.local]\ncontainer_command = "{apptainer}"\n{flags}\n')
+    rota.write("data/a", "input\n")
+    rota.write("run.sh", "#!/bin/sh\ncat /inside a > made\n")
+    script(rota, "check", "[ ! -e /inside ] && cp made checked")
+    commands = f"executable = run.sh\ncontainer_image = {image}\ntransfer_input_files = data/a"
+    rota.write("x.dag", f"JOB A {{\n{commands}\n}}\nSCRIPT POST A check")
+    try:
+        rota("run", "x.dag")
+    finally:
+        rota.close()
+    assert read(rota, "checked") == "the image\ninput\n"

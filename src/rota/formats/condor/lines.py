@@ -12,7 +12,8 @@ from rota.model.errors import InputError, Origin
 MAX_FILE_MIB = 16
 MAX_DEPTH = 20
 """Of files within files."""
-MAX_INCLUSIONS = 200_000
+MAX_INCLUSIONS = 10_000
+"""By files that are themselves included. Only those can multiply."""
 MAX_LINES = 5_000_000
 """In all, counting a file as often as it is used."""
 
@@ -101,7 +102,7 @@ class Files:
     def included(self, path: str, named_at: Origin) -> Iterator[Sequence[Line]]:
         lines = self.lines(path, named_at)
         real = self._known[path][0]
-        self._inclusions += 1
+        self._inclusions += len(self._open) > 1
         if real in self._open:
             loop = " -> ".join(map(os.path.basename, [*self._open[self._open.index(real) :], real]))
             cause = f"files include each other in a loop: {loop}."

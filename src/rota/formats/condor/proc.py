@@ -76,6 +76,8 @@ class ProcReader:
         wrapper += self._inner_wrappers(shared, in_scratch)
         if any("$$(" in word and ad.HOST.search(word) for word in (*argv, *own.values())):
             wrapper += wrappers.naming_host()
+        if "container" in texts:
+            wrapper += wrappers.pinning_folder()
         if wrapper:
             texts["wrapper"] = Setting(wrapper, commands.origin)
         if not self._checked:

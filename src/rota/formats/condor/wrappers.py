@@ -170,3 +170,8 @@ def recorded(path: str) -> list[str]:
 def naming_host() -> list[str]:
     """Fill `$$(Name)` and `$$(Machine)`, in arguments and variables."""
     return _bash(_HOST)
+
+
+def pinning_folder() -> list[str]:
+    """A container that is kept apart from its host would otherwise start in its home."""
+    return _bash('export APPTAINER_PWD=$PWD SINGULARITY_PWD=$PWD; exec "$@"')
