@@ -156,7 +156,8 @@ class _Server(Listeners):
         requests, busy_at = 0, time.monotonic()
         while not self._leaving.is_set() and not self._service.stopped:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._leaving.wait(), _TICK_S)
+                async with asyncio.timeout(_TICK_S):
+                    await self._leaving.wait()
             web = self.server_state
             if web.total_requests != requests or web.tasks or self._service.state.jobs:
                 requests, busy_at = web.total_requests, time.monotonic()
