@@ -112,6 +112,28 @@ def test_a_pilot_serves_one_account(sim):
     assert sim.running(sim.start_pilot()) == ["2/work:0"]
 
 
+def test_whoever_holds_every_pilot_gives_one_up_once_its_tasks_have_ended(sim):
+    sim.sweep(100)
+    first, *_ = [sim.start_pilot() for _ in range(3)]
+    sim.sweep(100, job={"owner": "ben"})
+    assert first not in sim.core.state.machines
+    assert sim.running(sim.start_pilot())[0] == "2/work:0"
+    assert (sim.asked, len(sim.core.state.machines)) == ([], 3)
+
+
+def test_pilots_that_wait_or_are_drained_keep_no_work_from_a_free_queue(simulate):
+    pilots = ProviderConfig(engine="slurm", mode="pilot", pilot=PILOT)
+    sim = simulate(hpc=pilots, other=ProviderConfig(engine="slurm"))
+    sim.submit(step())
+    assert (len(sim.asked), sim.sent) == (1, {})
+    sim.advance(30)
+    assert len(sim.sent) == 1
+
+    sim.apply(events.DrainMachine("hpc", sim.now))
+    sim.submit(step())
+    assert len(sim.sent) == 2
+
+
 def test_a_drain_withdraws_waiting_pilots_and_asks_for_no_more(sim):
     sim.sweep(100)
     sim.start_pilot()

@@ -99,6 +99,16 @@ def test_jobs_that_do_not_start_are_sent_ever_more_slowly(simulate):
     assert pauses == [20, 40, 80]
 
 
+@pytest.mark.parametrize("cause", [Cause.FAILED_TO_START, Cause.QUEUE_FULL])
+def test_one_accounts_trouble_holds_up_no_other(simulate, cause):
+    sim = simulate(hpc=slurm())
+    sim.submit(step())
+    sim.drop(1, cause)
+    sim.submit(step(), owner="ben")
+    sim.start_sent()
+    assert (sim.running(), sim.sent) == (["2/work:0"], {})
+
+
 def test_a_full_queue_is_back_pressure_and_leaves_no_trace(simulate):
     sim = simulate(hpc=slurm())
     sim.submit(step())
@@ -169,6 +179,32 @@ def test_stuck_work_moves_to_a_free_queue_and_stays_there(simulate):
     assert sent_to(sim) == ["b"]
     sim.advance(30)
     assert sent_to(sim) == ["b"]
+
+
+def test_work_keeps_its_place_if_it_would_be_sent_back_or_may_be_running(simulate):
+    sim = simulate(a=slurm(attributes={"Speed": 2}), b=slurm(attributes={"Speed": 1}))
+    sim.submit(step(rank="Speed"))
+    sim.advance(300)
+    assert list(sim.sent) == [1]
+
+    sim.cancel(1)
+    sim.submit(step())
+    (held,) = sim.sent.values()
+    sim.apply(events.MachineDown(held.machine, "the laptop is closed"))
+    sim.advance(3000)
+    assert list(sim.sent) == [held.id]
+
+
+def test_one_long_wait_does_not_keep_work_away_for_ever(simulate):
+    sim = simulate(local=LOCAL, hpc=slurm())
+    sim.submit(step(providers=("hpc",)))
+    sim.advance(36000)
+    sim.start_sent()
+    sim.sweep(3)
+    assert not sim.sent
+    for _ in range(20):
+        sim.apply(events.Described("hpc", cluster()))
+    assert sim.sent
 
 
 def test_a_provider_that_leaves_the_config_finishes_what_it_holds(simulate):

@@ -150,7 +150,7 @@ class Core:
             }
             times += (machine.record.benched_until or inf for machine in state.benched)
         times += (drain.deadline for m in state.draining if (drain := m.record.drain))
-        times += (f.full_until for f in state.fronts.values() if f.full_until > state.now)
+        times += (t for f in state.fronts.values() for t in f.full_until.values() if t > state.now)
         return min(times)
 
     def orders_for(self, machine: str) -> Iterator[Assign | Recall]:

@@ -38,6 +38,8 @@ def resume(state: State, event: ResumeMachine) -> int:
     for machine in resting:
         record = machine.record
         record.drain, record.benched_until, record.setbacks, record.strikes = None, None, 0, []
+        if isinstance(machine, Front):
+            machine.suspects.clear()
         state.draining.pop(machine, None)
         state.note_machine(machine)
     return len(resting)

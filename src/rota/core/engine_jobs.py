@@ -45,7 +45,7 @@ def arrived(state: State, event: Arrived) -> None:
     if front.pending.pop(record.id, None):
         record.arrived, record.pending = state.now, None
         note_wait(state, front, state.now - record.created)
-        state.came_good(front)
+        state.came_good(front, allocation.job.record.owner)
 
 
 def note_wait(state: State, front: Front, waited_s: float) -> None:
@@ -64,7 +64,7 @@ def dropped(state: State, event: Dropped) -> None:
     if event.cause is Cause.REFUSED:
         _refused(state, allocation, event.message)
     elif unstarted:
-        came_to_nothing(state, front, event.cause, event.message)
+        came_to_nothing(state, front, allocation.job.record.owner, event.cause, event.message)
     if unstarted and event.cause not in (Cause.REFUSED, Cause.QUEUE_FULL):
         note = f"{allocation_id(record.id)} on {front.name} never started: {event.message}"
         for member in record.members:
@@ -78,13 +78,16 @@ def dropped(state: State, event: Dropped) -> None:
             _hold_the_hopeless(state, step, f"{front.name} refused it: {event.message}")
 
 
-def came_to_nothing(state: State, front: Front, cause: Cause | None, message: str) -> None:
-    """Leave the provider alone for a while, and for longer each time that this happens."""
+def came_to_nothing(
+    state: State, front: Front, owner: str, cause: Cause | None, message: str
+) -> None:
+    """Send none of the owner's work for a while, and for longer each time that this happens."""
     record, poll_s = front.record, front.settings.poll_s
     if cause is Cause.QUEUE_FULL:
-        front.full_until = state.now + poll_s
+        front.full_until[owner] = state.now + poll_s
     elif cause not in _NOT_THE_PROVIDERS_FAULT:
         record.setback = message
+        front.suspects.add(owner)
         state.note_machine(front)
         # Jobs that were sent together fail together, and count once.
         if not front.benched(state.now):

@@ -14,6 +14,7 @@ from rota.model.records import Detected, MachineRecord, PilotRecord
 from rota.model.states import Outcome
 
 _PARTICULAR_TO_A_NODE = ("Machine", "UtsnameNodename")
+_WAITS_FADE = 0.75
 
 
 def machine_up(state: State, event: MachineUp) -> None:
@@ -74,6 +75,9 @@ def reachable(state: State, event: Reachable) -> None:
 def described(state: State, event: Described) -> None:
     if front := state.fronts.get(event.provider):
         front.problem = None
+        if front.record.wait_s and front.waiting_since() is None:
+            # Or one long wait would keep away all the work that could show it to be over.
+            front.record.wait_s *= _WAITS_FADE
         state.note_machine(front)
         if front.learn(event.description):
             state.rematch()
@@ -102,7 +106,8 @@ def machine_gone(state: State, event: MachineGone) -> None:
     pilot = machine.record.pilot
     state.rematch(batches=pilot is None)
     if front and pilot and not (pilot.used or pilot.stopping):
-        engine_jobs.came_to_nothing(state, front, event.cause, message or "A pilot left unused.")
+        owner, message = machine.record.account or "", message or "A pilot left unused."
+        engine_jobs.came_to_nothing(state, front, owner, event.cause, message)
 
 
 def obey(state: State, proposal: Ask | Dismiss) -> None:
@@ -115,13 +120,14 @@ def obey(state: State, proposal: Ask | Dismiss) -> None:
     state.note_machine(machine)
     state.ledger.effects.append(StopPilot(machine.record))
     if setback:
-        engine_jobs.came_to_nothing(state, front, None, setback)
+        engine_jobs.came_to_nothing(state, front, machine.record.account or "", None, setback)
 
 
 def _ask(state: State, proposal: Ask) -> None:
     front, account = proposal
     number = state.counters.pilot + 1
     state.counters = state.counters._replace(pilot=number)
+    front.last_pilots[account] = number
     record = MachineRecord(
         name=f"{front.name}/p{number}", account=account, pilot=PilotRecord(requested=state.now)
     )

@@ -1,5 +1,6 @@
 """A provider that has a queue of its own, as work sees it before any machine there is known."""
 
+from itertools import islice
 from math import ceil
 
 from msgspec.structs import replace
@@ -28,9 +29,14 @@ class Front(Machine):
         self.pilots: dict[str, Machine] = {}
         self.cpus_when_described = 0
         """How much of the load in the description was rota's own."""
-        self.full_until = 0.0
+        self.full_until: dict[str, float] = {}
+        """By owner, since a site limits each account's jobs."""
+        self.suspects: set[str] = set()
+        """The owners whose jobs came to nothing. It is benched only for them."""
         self.last_used = 0
         """The last allocation that it was given."""
+        self.last_pilots: dict[str, int] = {}
+        """The number of each owner's latest pilot."""
         super().__init__(record, config)
         self.problem = UNASKED
         if record.description:
@@ -50,8 +56,32 @@ class Front(Machine):
         return self.room.used.get(CPUS, 0) + len(self.pilots) * self.settings.pilot.cpus
 
     def takes_work(self, now: float) -> bool:
-        has_room = self.jobs < self.settings.max_jobs and now >= self.full_until
-        return has_room and super().takes_work(now)
+        return self.jobs < self.settings.max_jobs and self.is_open
+
+    @property
+    def is_open(self) -> bool:
+        return self.problem is None and not self.record.drain
+
+    def benched_for(self, owner: str, now: float) -> bool:
+        return self.benched(now) and (owner in self.suspects or not self.suspects)
+
+    def shuns(self, owner: str, now: float) -> bool:
+        return self.benched_for(owner, now) or now < self.full_until.get(owner, 0)
+
+    def waiting_since(self) -> float | None:
+        """When the oldest of rota's jobs that still wait there was asked for."""
+        times = [held.record.created for held in islice(self.pending.values(), 1)]
+        pilots = (machine.record.pilot for machine in self.pilots.values())
+        times += (pilot.requested for pilot in pilots if pilot and pilot.arrived is None)
+        return min(times, default=None)
+
+    def came_good(self, owner: str) -> bool:
+        """Work of this owner's has started there. Gives whether its record has changed."""
+        self.suspects.discard(owner)
+        if self.suspects or not self.record.setbacks:
+            return False
+        self.record.setbacks, self.record.setback, self.record.benched_until = 0, None, None
+        return True
 
     def learn(self, description: Description) -> bool:
         """Gives whether what matches it may have changed."""

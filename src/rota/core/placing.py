@@ -66,7 +66,7 @@ def open_allocation(state: State, placement: Placement, members: list[Member]) -
     if (pilot := machine.record.pilot) and not pilot.used:
         pilot.used = True
         state.note_machine(machine)
-        state.came_good(state.fronts[machine.provider])
+        state.came_good(state.fronts[machine.provider], step.job.record.owner)
     register(state, Allocation(record, step.job, machine, shape))
     state.ledger.allocations[number] = record
     state.ledger.effects.append(Prepare(record) if record.unprepared else Assign(record))

@@ -67,9 +67,8 @@ class State:
         self.ledger.machines[machine.name] = machine.record
         self.ledger.gone_machines.discard(machine.name)
 
-    def came_good(self, front: Front) -> None:
-        if front.record.setbacks:
-            front.record.setbacks, front.record.setback = 0, None
+    def came_good(self, front: Front, owner: str) -> None:
+        if front.came_good(owner):
             self.note_machine(front)
 
     def rematch(self, batches: bool = True) -> None:

@@ -40,8 +40,8 @@ def cpus_short(front: Front, cpus: int) -> float:
 
 def expected_wait_s(front: Front, lane: Lane, now: float) -> float:
     """From its load, what rota has sent since, and how long rota's jobs have been waiting there."""
-    oldest = next(iter(front.pending.values()), None)
-    waited_s = now - oldest.record.created if oldest else 0
+    since = front.waiting_since()
+    waited_s = 0 if since is None else now - since
     unit = front.description.units.get(CPUS)
     rounds = cpus_short(front, lane.profile.request.cpus) / max(1, unit.total if unit else 1)
     return max(_LEAST_WAIT_S, waited_s, front.record.wait_s or 0) + rounds * run_s(lane)
@@ -62,12 +62,8 @@ class Broker:
 
     def choose(self, lane: Lane, matches: Matches) -> Front | None:
         """None if the lane's next batch had better wait in rota."""
-        now, request = self._now, lane.profile.request
-        fronts = [
-            front
-            for front in matches.fronts
-            if front.direct and front.takes_work(now) and front.has_resources_for(request)
-        ]
+        now = self._now
+        fronts = [front for front in matches.fronts if self._takes(front, lane)]
         fronts = [front for front in fronts if front.name not in lane.profile.avoid] or fronts
         if not fronts:
             return None
@@ -81,16 +77,22 @@ class Broker:
         sooner = expected_wait_s(front, lane, now) < self._wait_in_rota_s(lane, matches)
         return front if sooner else None
 
+    def _takes(self, front: Front, lane: Lane) -> bool:
+        if not (front.direct and front.takes_work(self._now)):
+            return False
+        shunned = front.shuns(lane.step.job.record.owner, self._now)
+        return not shunned and front.has_resources_for(lane.profile.request)
+
     def _wait_in_rota_s(self, lane: Lane, matches: Matches) -> float:
         """Until the last of the lane would start on a machine, pilots yet to come included."""
-        now, cpus = self._now, lane.profile.request.cpus
+        now, cpus, owner = self._now, lane.profile.request.cpus, lane.step.job.record.owner
         machines = [m for m in matches.ranks if m.takes_work(now) and m.admits(lane, now)]
         slots = sum(machine.room.capacity[CPUS] // cpus for machine in machines)
         coming, coming_s = 0, inf
         for front in matches.fronts:
-            if not front.direct and not front.benched(now) and front.problem is None:
+            if not front.direct and front.is_open and not front.shuns(owner, now):
                 pilot, up = front.settings.pilot, sum(m.provider == front.name for m in machines)
-                coming += (pilot.max - up) * (pilot.cpus // cpus)
+                coming += max(0, pilot.max - up) * (pilot.cpus // cpus)
                 coming_s = min(coming_s, expected_wait_s(front, lane, now))
         if not slots + coming:
             return inf
@@ -113,7 +115,9 @@ class Broker:
     def withdrawals(self) -> Iterator[tuple[Allocation, Machine]]:
         """Stuck allocations, each with a place that has room now. Ask once the rest is placed."""
         state, now = self._state, self._now
-        waiting = [held for front in state.fronts.values() for held in front.pending.values()]
+        # What waits on a provider that is out of reach may well be running.
+        fronts = (front for front in state.fronts.values() if front.problem is None)
+        waiting = [held for front in fronts for held in front.pending.values()]
         if any(held.record.recalled for held in waiting):
             return  # The room that it was recalled for is not yet taken.
         rooms: dict[Machine, Room] = {}
@@ -152,11 +156,14 @@ class Broker:
         if self._state.config.broker != "soonest_start":
             return None  # The other brokers might send it straight back.
         waited_s = self._now - held.record.created
-        for front in matches.fronts:
+        own_rank = matches.fronts.get(self._state.fronts[held.machine.name], -inf)
+        for front, rank in matches.fronts.items():
+            if rank < own_rank or front.name in lane.profile.avoid:
+                continue  # It would go straight back, and to the end of the queue.
             cpus = sent.get(front, 0) + held.record.request.cpus
-            idle = front.direct and not front.pending and not cpus_short(front, cpus)
+            idle = not front.pending and not cpus_short(front, cpus)
             soon = idle and 2 * expected_wait_s(front, lane, self._now) < waited_s
-            if soon and front.takes_work(self._now):
+            if soon and self._takes(front, lane):
                 sent[front] = cpus
                 return front
         return None

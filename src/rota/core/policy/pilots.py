@@ -41,7 +41,8 @@ class Muster:
         pilots = [
             m for m in front.pilots.values() if m.record.pilot and not m.record.pilot.stopping
         ]
-        if all(machine.holders for machine in pilots) and len(front.pilots) >= most:
+        busy = all(machine.holders for machine in pilots) and len(front.pilots) >= most
+        if busy and not self._is_contested(pilots):
             return
         wanted = self._wanted(most + 1)
         unmet = wanted.copy()
@@ -49,18 +50,35 @@ class Muster:
             if machine.ad is None and unmet[machine.record.account or ""] > 0:
                 unmet[machine.record.account or ""] -= 1
                 machine.idle_since = self._now
+        unmet = Counter({o: n for o, n in unmet.items() if not front.shuns(o, self._now)})
         # An idle pilot cannot take what waits, and may be in the way of one that could.
         crowded = unmet.total() > 0 and len(pilots) == len(front.pilots) >= most
         for machine in pilots:
             if self._is_spare(machine, in_the_way=crowded and machine.ad is not None):
                 crowded = False
                 yield Dismiss(front, machine, self._setback(machine, wanted))
-        held = Counter(machine.record.account for machine in front.pilots.values())
+        held = Counter(machine.record.account or "" for machine in front.pilots.values())
+
+        def turn(owner: str) -> tuple[int, int]:
+            return held[owner], front.last_pilots.get(owner, 0)
+
+        if crowded and front.is_open:
+            # Otherwise whoever came first would keep every pilot until its time was up.
+            richest = max(held, key=turn)
+            if held[richest] > held[min(+unmet, key=turn)] + 1:
+                own = (machine for machine in pilots if machine.record.account == richest)
+                yield Dismiss(front, min(own, key=lambda m: (len(m.holders), m.ad is not None)))
         while +unmet and len(front.pilots) < most and front.takes_work(self._now):
-            account = min(+unmet, key=held.__getitem__)
+            account = min(+unmet, key=turn)
             unmet[account] -= 1
             held[account] += 1
             yield Ask(front, account)
+
+    def _is_contested(self, pilots: list[Machine]) -> bool:
+        """Whether there is more than one owner to think of. This is far cheaper than `_wanted`."""
+        owners = {machine.record.account for machine in pilots}
+        classes = self._state.queue.classes.values()
+        return len(owners.union(one.lanes[0].step.job.record.owner for one in classes)) > 1
 
     def _is_spare(self, machine: Machine, in_the_way: bool) -> bool:
         front = self._front

@@ -37,17 +37,18 @@ def why_pending(state: State, allocation: Allocation) -> Explanation | None:
 
 def _why_not_there(front: Front, lane: Lane, now: float) -> Explanation:
     name, record, config = front.name, front.record, front.settings
+    owner = lane.step.job.record.owner
     if record.drain:
         return Explanation("drained", [f"{name} is drained. To end that: rota resume {name}"])
     if front.problem:
         return Explanation("provider_down", [f"{name} cannot be reached: {front.problem}"])
-    if front.benched(now):
+    if front.benched_for(owner, now):
         rest = format_duration((record.benched_until or now) - now)
         lines = [f"What was last sent to {name} came to nothing, so it is left alone for {rest}:"]
         lines += indented((record.setback or "").splitlines())
         lines.append(f"`rota doctor {name}` looks for the cause; `rota resume {name}` tries now.")
         return Explanation("benched", lines)
-    if now < front.full_until:
+    if front.shuns(owner, now):
         return Explanation("limit", [f"{name} takes no more jobs from this account just now."])
     if not front.direct:
         return _why_no_pilot(front, lane, now)
