@@ -21,7 +21,7 @@ def test_the_archive_is_the_same_each_time_and_named_by_its_content():
     assert archive.build.__wrapped__() == first
     entries = zipfile.ZipFile(io.BytesIO(first.data)).infolist()
     assert {entry.date_time for entry in entries} == {(1980, 1, 1, 0, 0, 0)}
-    assert all(entry.filename.endswith(".py") for entry in entries)
+    assert {entry.filename.rpartition(".")[2] for entry in entries} == {"py", "pyc"}
 
 
 def test_an_old_python_is_told_so_in_one_line(make_box):

@@ -85,7 +85,8 @@ class Helper:
                     os.killpg(self._process.pid, signal.SIGKILL)
             self._listening.cancel()
         with suppress(TimeoutError):  # Its own children may hold the pipes.
-            await asyncio.wait_for(self._process.wait(), 1)
+            async with asyncio.timeout(1):
+                await self._process.wait()
         return self._said.decode(errors="replace").strip().rpartition("\n")[2].strip()
 
 
@@ -123,8 +124,10 @@ class HelpedShell(Shell):
             self._helpers.add(helper)
             try:
                 if not rested:
-                    await asyncio.wait_for(self._introduce(helper), _START_LIMIT_S)
-                results = await asyncio.wait_for(helper.ask(errands), timeout_s)
+                    async with asyncio.timeout(_START_LIMIT_S):
+                        await self._introduce(helper)
+                async with asyncio.timeout(timeout_s):
+                    results = await helper.ask(errands)
             except TimeoutError:
                 self._dismiss(helper)
                 raise self._unreachable("No answer came in time.") from None

@@ -6,6 +6,7 @@ import os
 import pwd
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, AsyncIterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 from rota.model.errors import RotaError
@@ -14,6 +15,8 @@ from rota.runner.errands import CHUNK, Append, Errand, Read, Remove, Rename, Run
 T = TypeVar("T")
 
 ERRAND_LIMIT_S = 120.0
+_THREADS = ThreadPoolExecutor(64, "errands")
+"""Not the loop's own few, which an engine that does not answer would soon take up."""
 
 
 class UnreachableError(RotaError):
@@ -118,7 +121,8 @@ class OwnShell(Shell):
             return [attempt(errand) for errand in errands]
 
         try:
-            return await asyncio.wait_for(asyncio.to_thread(work), timeout_s)
+            async with asyncio.timeout(timeout_s):
+                return await asyncio.get_running_loop().run_in_executor(_THREADS, work)
         except TimeoutError:
             raise UnreachableError("The file system does not answer.") from None
 

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import io
+import marshal
 import zipfile
 from functools import cache
+from importlib.machinery import SourceFileLoader
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,14 +36,23 @@ class Archive(NamedTuple):
 
 @cache
 def build() -> Archive:
-    """The same sources give the same bytes, on any machine."""
-    here = Path(__file__).parent
-    sources = {f"{_PACKAGE}/{p.relative_to(here)}": p.read_bytes() for p in here.rglob("*.py")}
-    sources["__main__.py"] = _MAIN.encode()
+    """One installation always gives the same bytes."""
+    here, files = Path(__file__).parent, {"__main__.py": _MAIN.encode()}
+    for path in here.rglob("*.py"):
+        name = f"{_PACKAGE}/{path.relative_to(here)}"
+        files[name], files[f"{name}c"] = path.read_bytes(), _compiled(path)
     buffer = io.BytesIO()
     # Stored, not deflated: zlib's output varies by version, and a node's Python may lack it.
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name in sorted(sources):
-            archive.writestr(zipfile.ZipInfo(name), sources[name])
+        for name in sorted(files):
+            archive.writestr(zipfile.ZipInfo(name), files[name])
     data = buffer.getvalue()
     return Archive(f"runner-{hashlib.sha256(data).hexdigest()[:16]}.pyz", data)
+
+
+def _compiled(path: Path) -> bytes:
+    """Compiling is most of a job's start. A Python of another version passes over this."""
+    code = SourceFileLoader(path.stem, str(path)).get_code(path.stem)
+    unchecked = (1).to_bytes(4, "little") + bytes(8)
+    # Later formats depend on reference counts, and so vary from run to run.
+    return MAGIC_NUMBER + unchecked + marshal.dumps(code, 2)
