@@ -154,7 +154,8 @@ class Analyses:
         except OSError as error:
             raise UnavailableError(f"cannot start a process: {error.strerror}.") from None
         try:
-            out, err = await asyncio.wait_for(child.communicate(pickle.dumps(inquiry)), within_s)
+            async with asyncio.timeout(within_s):
+                out, err = await child.communicate(pickle.dumps(inquiry))
         finally:
             with suppress(ProcessLookupError):
                 child.kill()
