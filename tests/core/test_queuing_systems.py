@@ -215,3 +215,14 @@ def test_a_provider_that_leaves_the_config_finishes_what_it_holds(simulate):
     sim.restart()
     sim.finish_all()
     assert sim.state(job) == "succeeded"
+
+
+def test_an_edit_of_the_engines_options_mends_a_refusal(simulate):
+    sim = simulate(hpc=slurm())
+    job = sim.submit(step(options={"partition": "shrot", "qos": "low"}))
+    sim.drop(1, Cause.REFUSED, "Invalid partition")
+    sim.edit(job, options={"partition": "short"})
+    sim.release(job)
+    sim.restart()
+    assert sim.job(job).steps[0].spec.options == {"partition": "short", "qos": "low"}
+    assert (len(sim.sent), sim.view(2).job_version) == (1, 1)

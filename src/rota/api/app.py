@@ -1,6 +1,8 @@
 """The application: the routes, and errors in the one shape that clients read."""
 
 import logging
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from litestar import Litestar, Request, Response, Router
@@ -8,7 +10,7 @@ from litestar.di import Provide
 from litestar.exceptions import HTTPException
 from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import OpenAPIConfig
-from litestar.types import ASGIApp
+from litestar.types import ASGIApp, Receive, Scope, Send
 
 from rota.api import (
     blobs,
@@ -55,6 +57,8 @@ MODULES = (
     peers,
 )
 """Each has `HANDLERS`, whose paths are below `/v1`."""
+Handlers = Sequence[Router | HTTPRouteHandler]
+_UNVERSIONED, _ANY_SECTION = "", "/v1/server"
 _STATUS = {
     NotFoundError: 404,
     InputError: 400,
@@ -68,10 +72,9 @@ def create_app(context: Context) -> ASGIApp:
     async def provide_context() -> Context:
         return context
 
-    def build(described: OpenAPIConfig | None, *others: HTTPRouteHandler) -> Litestar:
-        versioned = Router("/v1", route_handlers=[h for module in MODULES for h in module.HANDLERS])
+    def build(handlers: Handlers, described: OpenAPIConfig | None = None) -> Litestar:
         return Litestar(
-            [versioned, metrics.metrics, *others],
+            handlers,
             guards=[guard],
             dependencies={
                 "ctx": Provide(provide_context),
@@ -83,9 +86,38 @@ def create_app(context: Context) -> ASGIApp:
             logging_config=None,
         )
 
-    app = build(None, pages.page, openapi_route(build))
+    versioned = [handler for module in MODULES for handler in module.HANDLERS]
+    sections: dict[str, list[HTTPRouteHandler]] = {}
+    for handler in versioned:
+        sections.setdefault(_section(f"/v1{min(handler.paths)}"), []).append(handler)
+    openapi = openapi_route(
+        lambda described: build(
+            [Router("/v1", route_handlers=versioned), metrics.metrics], described
+        )
+    )
+
+    # Preparing every route takes a third of a server's start, and most are never asked for.
+    @cache
+    def prepared(section: str) -> Litestar:
+        if section == _UNVERSIONED:
+            return build([metrics.metrics, pages.page, openapi])
+        return build([Router("/v1", route_handlers=sections[section])])
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        section = _section(scope["path"])
+        if section not in sections:
+            # An unknown route must get its answer as JSON, and not as a page.
+            is_route = section.startswith("/v1/") and section not in openapi.paths
+            section = _ANY_SECTION if is_route else _UNVERSIONED
+        await prepared(section)(scope, receive, send)
+
     gate = Gate(app, context.tokens, context.roster, context.desk.service.clock)
     return Browsers(gate, context.sessions)
+
+
+def _section(path: str) -> str:
+    """Such as `/v1/log` for `/v1/log/data`."""
+    return "/".join(path.split("/", 3)[:3])
 
 
 async def _caller(request: Request[Any, Any, Any]) -> Caller:

@@ -76,8 +76,14 @@ def show(reference: str, as_json: bool) -> None:
     _show_versions(detail.versions)
     if detail.history:
         print()
-        rows = ((wording.date(e.time), e.subject, e.event, e.message) for e in detail.history)
+        rows = (
+            (wording.date(e.time), e.subject, e.event, _one_line(e.message)) for e in detail.history
+        )
         print_table(("TIME", "ID", "EVENT", "DETAILS"), rows, fit=False)
+
+
+def _one_line(message: str) -> str:
+    return " | ".join(filter(None, map(str.strip, message.split("\n"))))
 
 
 def _heading(text: str, state: str = "") -> None:
@@ -211,7 +217,13 @@ def _show_allocation(allocation: views.AllocationView, job: views.JobView) -> No
         print_table(
             ("RESCHEDULED", "AFTER", "ON", "DELAY", "WHY"),
             (
-                (wording.date(e.time), e.previous, e.machine, format_duration(e.delay_s), e.message)
+                (
+                    wording.date(e.time),
+                    e.previous,
+                    e.machine,
+                    format_duration(e.delay_s),
+                    _one_line(e.message),
+                )
                 for e in allocation.reschedule_events
             ),
             fit=False,
@@ -222,7 +234,7 @@ def _show_parts(parts: Sequence[PartState]) -> None:
     if parts:
         print()
         rows = (
-            (part.name, part.state, part.restarts, last and (last.message or last.type))
+            (part.name, part.state, part.restarts, last and _one_line(last.message or last.type))
             for part in parts
             for last in part.events[-1:] or [None]
         )

@@ -11,6 +11,7 @@ from rota.core.job import Job, Step
 from rota.core.profiles import changed, differences
 from rota.core.restore import restore_job
 from rota.core.state import State
+from rota.model.job import Options
 from rota.model.ranges import RangeSet
 from rota.model.records import UNSTARTED, Difference, Phase, TaskRecord, VersionRecord
 from rota.model.requests import Changes
@@ -153,7 +154,29 @@ def _change(state: State, job: Job, tasks: Tasks, changes: Changes) -> list[Diff
                     for field, old, new in differences(lane.profile, changed(lane.profile, changes))
                 ]
         state.reprofile(step, positions, lambda profile: changed(profile, changes))
+        if changes.options:
+            diff += _change_options(state, step, changes.options)
     return diff
+
+
+def _change_options(state: State, step: Step, options: Options) -> list[Difference]:
+    job, before, tasks = step.job, step.spec.options, step.space.size - len(step.ended)
+    step.spec = job.spec.steps[step.index] = replace(step.spec, options=before | options)
+    for batch in dict.fromkeys(batch for *_, batch in step.batch_spans):
+        batch.spec = replace(batch.spec, options=batch.spec.options | options)
+        job.spec.batches[batch.number] = batch.spec
+    state.ledger.specs[job] = None
+    return [
+        Difference(
+            subject=step.id,
+            tasks=tasks,
+            field=name,
+            old=str(before.get(name, "none")),
+            new=str(new),
+        )
+        for name, new in options.items()
+        if new != before.get(name)
+    ]
 
 
 def _new_version(state: State, job: Job, diff: list[Difference]) -> list[str]:

@@ -30,7 +30,12 @@ def machine_ad(
         "GPUs": len(room.gpus),
         **config.resources,
     }
-    facts: dict[str, object] = {"MyType": "Machine", "Name": name, "Provider": provider_of(name), **detected}
+    facts: dict[str, object] = {
+        "MyType": "Machine",
+        "Name": name,
+        "Provider": provider_of(name),
+        **detected,
+    }
     facts |= amounts | {f"Total{key}": value for key, value in amounts.items()}
     if room.gpus:
         largest = max(room.gpus, key=lambda gpu: gpu.mem_mib or 0)

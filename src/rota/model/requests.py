@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from rota.model.job import Amount, Count, ExpressionText, JobSpec, Positive, Priority, Spec
+from rota.model.job import Amount, Count, ExpressionText, JobSpec, Options, Positive, Priority, Spec
 from rota.model.states import TaskState
 
 
@@ -42,6 +42,8 @@ class Changes(Spec, frozen=True, kw_only=True):
     priority: Priority | None = None
     max_parallel: Count | None = None
     """Of the job, or of the step if the id names one."""
+    options: Options | None = None
+    """For the engine. They are laid over those of each step that has a task among the chosen."""
 
 
 class Verb(StrEnum):
