@@ -248,7 +248,7 @@ def _lost(task: TaskView) -> TaskError:
         return _task_error(task.id, Outcome.CANCELLED, "was cancelled.")
     last = task.attempts[-1] if task.attempts else None
     if last is None or task.state is TaskState.SUCCEEDED:
-        return _task_error(task.id, last and last.outcome, "ended without an answer.")
+        return _task_error(task.id, last.outcome if last else None, "ended without an answer.")
     told = (last.message or str(last.outcome)).rstrip(".")
     return _task_error(task.id, last.outcome, f"failed: {told}.")
 

@@ -99,9 +99,9 @@ class Executor(concurrent.futures.Executor):
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more calls. `cancel_futures` cancels those that have not started."""
-        for future in self._dispatcher.close() if cancel_futures else ():
+        unended = self._dispatcher.close()
+        for future in unended if cancel_futures else ():
             future.cancel()
-        self._dispatcher.close()
         try:
             if wait:
                 self._dispatcher.join()
@@ -116,7 +116,7 @@ class Executor(concurrent.futures.Executor):
         traceback: TracebackType | None,
     ) -> None:
         """Wait for every call; but after Ctrl-C, which local workers would get too, stop them."""
-        if isinstance(error, KeyboardInterrupt | SystemExit) and getattr(error, "code", 1):
+        if isinstance(error, KeyboardInterrupt):
             self._terminate()
         self.shutdown()
 

@@ -1,5 +1,7 @@
 """The files in which calls go out and answers come back. Only this account can read them."""
 
+import io
+import marshal
 import os
 import pickle
 import shutil
@@ -7,6 +9,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -20,9 +23,19 @@ class RemoteTraceback(Exception):  # noqa: N818
     """The cause of a call's exception, so that Python prints where it was raised."""
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: object) -> Any:
+        """cloudpickle drops the file's name from code, and a traceback then shows no source."""
+        if type(value) is CodeType:
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
 def pack(function: object, args: object, kwargs: object) -> bytes:
-    head = pickle.dumps((sys.version_info[:2], [os.path.abspath(entry) for entry in sys.path]))
-    return head + bytes(cloudpickle.dumps((function, args, kwargs)))
+    parcel = io.BytesIO()
+    pickle.dump((sys.version_info[:2], [os.path.abspath(entry) for entry in sys.path]), parcel)
+    _Pickler(parcel).dump((function, args, kwargs))
+    return parcel.getvalue()
 
 
 class Parcels:

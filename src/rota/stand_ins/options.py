@@ -9,7 +9,8 @@ class Options:
     """`known` has a word for each option: `j:jobs=` takes a value, `h:noheader` none."""
 
     def __init__(self, words: list[str], known: str) -> None:
-        letters, longs, names = "", [], {}
+        letters, longs = "", []
+        names: dict[str, str] = {}
         for entry in known.split():
             letter, _, spellings = entry.rpartition(":")
             valued = "=" if spellings.endswith("=") else ""

@@ -18,11 +18,25 @@ from rota.model.views import AttemptView, JobView, TaskView
 from rota.stand_ins.options import Options
 
 CODES = {
-    **{"PENDING": "PD", "RUNNING": "R", "COMPLETED": "CD", "FAILED": "F", "CANCELLED": "CA"},
-    **{"TIMEOUT": "TO", "OUT_OF_MEMORY": "OOM", "NODE_FAIL": "NF", "PREEMPTED": "PR"},
+    "PENDING": "PD",
+    "RUNNING": "R",
+    "COMPLETED": "CD",
+    "FAILED": "F",
+    "CANCELLED": "CA",
+    "TIMEOUT": "TO",
+    "OUT_OF_MEMORY": "OOM",
+    "NODE_FAIL": "NF",
+    "PREEMPTED": "PR",
     # No task is ever in these, but tools ask for them.
-    **{"SUSPENDED": "S", "COMPLETING": "CG", "CONFIGURING": "CF", "BOOT_FAIL": "BF"},
-    **{"DEADLINE": "DL", "REQUEUED": "RQ", "RESIZING": "RS", "STOPPED": "ST", "REVOKED": "RV"},
+    "SUSPENDED": "S",
+    "COMPLETING": "CG",
+    "CONFIGURING": "CF",
+    "BOOT_FAIL": "BF",
+    "DEADLINE": "DL",
+    "REQUEUED": "RQ",
+    "RESIZING": "RS",
+    "STOPPED": "ST",
+    "REVOKED": "RV",
 }
 UNENDED = ("PENDING", "RUNNING")
 PARTITION = "rota"
@@ -38,8 +52,12 @@ _FAILURES: dict[Outcome | None, str] = {
     Outcome.PREEMPTED: "PREEMPTED",
 }
 _REASONS: dict[str, str] = {
-    **{"waiting": "Dependency", "held": "JobHeldUser", "queued": "Resources"},
-    **{"FAILED": "NonZeroExitCode", "TIMEOUT": "TimeLimit", "OUT_OF_MEMORY": "OutOfMemory"},
+    "waiting": "Dependency",
+    "held": "JobHeldUser",
+    "queued": "Resources",
+    "FAILED": "NonZeroExitCode",
+    "TIMEOUT": "TimeLimit",
+    "OUT_OF_MEMORY": "OutOfMemory",
 }
 _ID = re.compile(r"([0-9]{1,18})(?:_([0-9]{1,18})|_\[([0-9,-]+)(?:%[0-9]+)?\])?(\.\w+)?")
 _IDS_AT_ONCE = 1000
@@ -69,7 +87,7 @@ class Row(NamedTuple):
     def state(self) -> str:
         task = self.task
         if task.state is TaskState.FAILED:
-            return _FAILURES.get(self.attempt and self.attempt.outcome, "FAILED")
+            return _FAILURES.get(self.attempt.outcome if self.attempt else None, "FAILED")
         if task.state is TaskState.SKIPPED:
             return "COMPLETED" if task.reason == "up_to_date" else "CANCELLED"
         return _STATES.get(task.state, "PENDING")
@@ -147,11 +165,12 @@ def _existing(client: Client, ids: list[int]) -> list[JobView]:
     return _existing(client, ids[:half]) + _existing(client, ids[half:]) if half else []
 
 
-def rows_of(client: Client, jobs: Sequence[JobView], states: Sequence[TaskState] = ()) -> list[Row]:
-    by_id, rows = {job.id: job for job in jobs}, []
+def rows_of(client: Client, jobs: Sequence[JobView]) -> list[Row]:
+    by_id = {job.id: job for job in jobs}
+    rows: list[Row] = []
     ids = list(map(str, sorted(by_id)))
     for at in range(0, len(ids), _IDS_AT_ONCE):
-        tasks = client.tasks(Selection(ids=ids[at : at + _IDS_AT_ONCE], states=list(states)))
+        tasks = client.tasks(Selection(ids=ids[at : at + _IDS_AT_ONCE]))
         for number, found in groupby(tasks, lambda task: task.job):
             job, its = by_id[number], list(found)
             several = len({task.step for task in its}) > 1

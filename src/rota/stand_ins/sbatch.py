@@ -55,8 +55,7 @@ def main(words: list[str]) -> int:
         print(submitted.id, flush=True)
     elif "quiet" not in given:
         print(f"Submitted batch job {submitted.id}", flush=True)
-    # Some tools read both streams as one, and look for the id there.
-    if "verbose" in given or (sys.stderr.isatty() and "quiet" not in given):
+    if "quiet" not in given:  # After the id, for tools that read both streams as one.
         for warning in (*prepared.warnings, *submitted.warnings):
             _warn(warning)
     return _wait(client, Selection(ids=[str(submitted.id)])) if "wait" in given else 0
