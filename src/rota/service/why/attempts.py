@@ -10,6 +10,7 @@ from rota.model.units import format_duration, format_size, plural
 from rota.service.logs import Logs
 from rota.service.service import Service
 from rota.service.why.explanation import Explanation
+from rota.service.why.fronts import why_frozen
 
 
 def last_attempt(service: Service, step: Step, position: int) -> AttemptRecord:
@@ -29,6 +30,7 @@ def why_tried(service: Service, logs: Logs, step: Step, position: int) -> Explan
         limit = f" of its {format_duration(request.time_s)}" if request.time_s else ""
         ran = format_duration(now - last.started)
         lines = [f"{attempt} has been running for {ran}{limit}."]
+        lines += why_frozen(service.state, step, position)
         if member.cancelled:
             grace = format_duration(step.spec.grace_s)
             lines.append(f"It is cancelled: it got SIGTERM, and gets SIGKILL after {grace}.")
