@@ -6,7 +6,7 @@ from rota.engines.interface import Phase, Sighting
 from rota.model.batch import merged
 from rota.model.config import ProviderConfig
 from rota.model.description import Cause, Description, NodeShape, QueueDescription
-from rota.model.job import Request
+from rota.model.job import Request, StepSpec
 from rota.model.mailbox import Farewell
 from rota.service.clusters.shapes import Need, batch_shape
 from rota.service.clusters.verdicts import Evidence, Patience, judge
@@ -44,6 +44,12 @@ def test_a_member_that_states_nothing_is_not_held_to_what_the_others_state():
     assert asked(*mixed, site=None)[0] is None
     assert 100 < asked(*mixed, own_time_s=100)[0] < 200
     assert asked(Request(mem_mib=3000), Request())[1] > 3000
+
+
+def test_a_setup_and_a_cleanup_have_time_of_their_own():
+    request = Request(time_s=1000)
+    need = Need.of(StepSpec(name="s", argv=["true"], setup=["a"], cleanup=["b"]), request, 1)
+    assert batch_shape(ProviderConfig(), None, request, [need], {}).request.time_s > 3000
 
 
 def seen(phase, cause=None, exit_code=None):

@@ -2,9 +2,11 @@ import pytest
 
 from rota.core import events
 from rota.model.config import PilotConfig, ProviderConfig
-from rota.model.description import Cause
+from rota.model.description import Cause, QueueDescription
 from rota.model.states import Outcome
-from tests.support.simulation import step
+from rota.runner.relay.relay import margin_s
+from rota.service.clusters.shapes import pilot_shape
+from tests.support.simulation import cluster, step
 
 PILOT = PilotConfig(cpus=4, time_s=600, max=3, idle_s=60)
 
@@ -36,6 +38,18 @@ def test_pilots_are_asked_for_as_ready_work_would_fill_them(sim, tasks, settings
 def test_work_that_waits_for_another_step_gets_no_pilot(sim):
     sim.submit(step("first"), step(each=["i"], after=["first"]), tasks=50)
     assert len(sim.asked) == 1
+
+
+def test_a_pilot_is_cut_to_its_queue_and_its_relay_offers_all_that_was_promised(simulate):
+    sim = simulate(hpc=ProviderConfig(engine="slurm", mode="pilot"))
+    for limit_s, time_s in (600, 600), (None, 3600):
+        queue = QueueDescription(name="q", default=True, max_time_s=limit_s)
+        sim.apply(events.Described("hpc", cluster(queues=[queue])))
+        front = sim.core.state.fronts["hpc"]
+        shape = pilot_shape(front.settings)
+        assert shape.request.time_s == time_s
+        life_s = shape.terms["time_s"]
+        assert life_s - margin_s(life_s) > front.max_time_s + 10
 
 
 def test_a_pilot_takes_many_tasks_and_is_released_once_idle(sim):

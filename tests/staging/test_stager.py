@@ -3,7 +3,6 @@
 import asyncio
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -200,13 +199,13 @@ async def test_only_declared_outputs_of_an_awaited_attempt_come_home(world):
 
 
 @story
-async def test_a_failure_brings_home_only_what_a_checkpoint_needs(world):
+async def test_a_failure_brings_home_what_it_made_and_a_checkpoint_takes_it_out_again(world):
     script = "echo step >>state; exit 85"
-    for checkpoint in (None, Checkpoint(), Checkpoint()):
+    for checkpoint in (None, None, Checkpoint()):
         allocation = world.submit(script, outputs=["state"], checkpoint=checkpoint)
         await world.fetch(allocation, world.run(await world.send(allocation)))
-        assert world.files() == ["state"] * bool(checkpoint)
-    assert Path(world.folder, "state").read_text() == "step\nstep\n"
+        assert (world.folder / "state").read_text() == "step\n" * (2 if checkpoint else 1)
+        assert '"succeeded"' not in world.last_note()
 
 
 @story

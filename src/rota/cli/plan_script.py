@@ -62,7 +62,7 @@ def _scripts(
     for group in groups:
         first, batches = group[0], sum(kind.count for kind in group)
         if config.mode == "direct":
-            needs = [Need(steps[s].request, steps[s].grace_s, n) for s, n in first.members.items()]
+            needs = [Need.of(steps[s], steps[s].request, n) for s, n in first.members.items()]
             shape = batch_shape(config, None, first.request, needs, first.options, first.time_s)
             count = min(batches, config.max_jobs, MAX_COUNT)
         else:

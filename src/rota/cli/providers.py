@@ -65,7 +65,7 @@ def providers(names: Sequence[str], as_ad: bool, hooks: str | None, as_json: boo
         _print_machines(chosen)
         _print_gpus(chosen)
         _print_holders(chosen, in_full=bool(names))
-        for name, text in _remarks(chosen):
+        for name, text in _remarks(chosen, in_full=bool(names)):
             print(f"\n{harmless(name)}: {harmless_lines(text)}")
 
 
@@ -196,7 +196,7 @@ def _print_holders(chosen: Sequence[ProviderView], in_full: bool) -> None:
         print(f"and {len(held) - len(shown):,} more; `rota providers NAME` lists them all")
 
 
-def _remarks(chosen: Sequence[ProviderView]) -> Iterable[tuple[str, str]]:
+def _remarks(chosen: Sequence[ProviderView], in_full: bool) -> Iterable[tuple[str, str]]:
     for provider in chosen:
         places: list[ProviderView | MachineView] = [provider, *_one_of_many([provider])]
         for place in places:
@@ -205,7 +205,7 @@ def _remarks(chosen: Sequence[ProviderView]) -> Iterable[tuple[str, str]]:
             if place.drain and (place is provider or not provider.drain):
                 yield place.name, _drain_progress(place.name, place.drain)
         # Jobs that were sent together fail alike.
-        for failure in provider.failures[-1 if len(chosen) > 1 else 0 :]:
+        for failure in provider.failures[0 if in_full else -1 :]:
             yield (
                 provider.name,
                 f"{failure.subject}, {wording.ago(failure.time)}: {failure.message}",

@@ -8,7 +8,7 @@ from rota.client import providers as routes
 from rota.client.api import Client
 from rota.model.errors import InputError
 from rota.model.job import JobSpec, Request, StepSpec
-from rota.model.provider_views import PYTHON_MEND, Check, ProviderView
+from rota.model.provider_views import PYTHON_MEND, Check, FailureView, ProviderView
 from rota.model.requests import Action, Selection, Verb
 from rota.model.states import TaskState
 from rota.model.units import format_duration
@@ -86,8 +86,15 @@ def _fate(
     submitted = client.jobs([job])[0].submitted
     for failure in provider.failures:
         if failure.time >= submitted and failure.job in (None, task.job):
-            mend = _OPTIONS_MEND if failure.cause == "refused" else mend_for(failure.message)
-            return _check(name, "failed", failure.message, mend)
+            return _check(name, "failed", failure.message, _mend_of(failure))
+    if (
+        provider.state == "benched"
+        and provider.failures
+        and client.why(task.id).reason == "benched"
+    ):
+        last = provider.failures[-1]
+        mend = f"{_mend_of(last)} No probe is sent until `rota resume {name}` or a restart."
+        return _check(name, "failed", last.message, mend)
     if task.state not in (TaskState.QUEUED, TaskState.RUNNING):
         return _check(name, "failed", client.why(task.id).message)
     if not overdue:
@@ -99,8 +106,10 @@ def _fate(
     return _check(name, "failed", message, mend)
 
 
-def mend_for(failure: str) -> str:
-    found = (mend for sign, mend in _MENDS.items() if re.search(sign, failure, re.IGNORECASE))
+def _mend_of(failure: FailureView) -> str:
+    if failure.cause == "refused":
+        return _OPTIONS_MEND
+    found = (mend for sign, mend in _MENDS.items() if re.search(sign, failure.message, re.I))
     return next(found, "`rota plan --script` shows what is sent; try that by hand.")
 
 

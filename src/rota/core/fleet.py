@@ -131,7 +131,7 @@ def _ask(state: State, proposal: Ask) -> None:
     record = MachineRecord(
         name=f"{front.name}/p{number}", account=account, pilot=PilotRecord(requested=state.now)
     )
-    machine = front.pilots[record.name] = Machine(record, front.config)
+    machine = front.pilots[record.name] = Machine(record, front.settings)
     machine.idle_since = state.now
     state.note_machine(machine)
     state.ledger.effects.append(StartPilot(record))

@@ -9,12 +9,18 @@ from rota.core.ads import machine_ad
 from rota.core.machine import Allocation, Machine
 from rota.core.room import CPUS, DISK, GPUS, MEM, TIME, Shortfall
 from rota.model.config import Gpu, ProviderConfig
-from rota.model.description import Description, NodeShape
-from rota.model.job import Request
+from rota.model.description import Description, NodeShape, QueueDescription
+from rota.model.job import Options, Request
 from rota.model.limits import MAX_NUMBER
 from rota.model.records import MachineRecord
 
 UNASKED = "it has not answered yet"
+
+
+def queue_for(description: Description, options: Options) -> QueueDescription | None:
+    """The one that a job with these options goes to."""
+    named = options.get("slurm.partition") or options.get("partition")
+    return next((q for q in description.queues if (q.name == named if named else q.default)), None)
 
 
 class Front(Machine):
@@ -88,6 +94,7 @@ class Front(Machine):
         before = self._terms()
         self.description = self.record.description = description
         self.cpus_when_described = self.cpus
+        self._fit_pilots_to_their_queue()
         config, largest = self.settings, self._largest()
         self.room.capacity = {
             **config.resources,
@@ -147,6 +154,13 @@ class Front(Machine):
     def remove(self, allocation: Allocation) -> None:
         super().remove(allocation)
         self.pending.pop(allocation.record.id, None)
+
+    def _fit_pilots_to_their_queue(self) -> None:
+        """A longer one would never start."""
+        if config := self.config:
+            queue, pilot = queue_for(self.description, config.options), config.pilot
+            time_s = min(pilot.time_s, (queue and queue.max_time_s) or pilot.time_s)
+            self.settings = replace(config, pilot=replace(pilot, time_s=time_s))
 
     def _terms(self) -> object:
         room, found = self.room, self.description

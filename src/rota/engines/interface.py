@@ -80,6 +80,8 @@ class Sighting(Struct, frozen=True, kw_only=True):
     """In the engine's words, for people."""
     cause: Cause | None = None
     """None for a job that is under way, or that exited by itself."""
+    suspended: bool = False
+    """Its processes are frozen, so its runner obeys no order."""
     exit_code: int | None = None
     host: str | None = None
     detail: AllocationDetail | None = None

@@ -25,6 +25,8 @@ from .verdict import Halt, Result
 if TYPE_CHECKING:
     from .upstream import Upstream
 
+_OWN_ENDS = ("succeeded", "exit", "signal", "timeout", "out_of_memory", "missing_output")
+"""After any other, somebody is waiting for the room or the rerun, and not for half a result."""
 _IDLE = "idle"
 _ABANDONED_S = 3600
 _HINT = "Only its inputs and scripts were sent with it."
@@ -43,7 +45,7 @@ class Stage(TypedDict):
     inputs: dict[str, tuple[str, int]]
     """By path: the digest and size of the list of its entries."""
     outputs: list[str]
-    """These go home after a success."""
+    """These go home after a success, and as far as they exist after a failure."""
     always: list[str]
     """These go home, if they exist, however the task ends."""
     error: str | None
@@ -155,7 +157,8 @@ class Visit:
     def _gather(self, result: Result) -> None:
         stage, succeeded = self._stage, result["outcome"] == "succeeded"
         result["staged"] = {}
-        for name in dict.fromkeys([*stage["always"], *stage["outputs"] * succeeded]):
+        outputs = stage["outputs"] if result["outcome"] in _OWN_ENDS else []
+        for name in dict.fromkeys([*stage["always"], *outputs]):
             try:
                 if os.path.exists(path := self._path(name)):
                     result["staged"][name] = self._collect(path)

@@ -25,6 +25,6 @@ class Desk:
         self.drains = Drains(service)
         self.why = Why(service, self.logs)
         self.submissions = Submissions(service, self.lookup, hooks)
-        self.lending = Lending(service, self.submissions, home)
+        self.lending = Lending(service, self.submissions, home, tokens)
         self.actions = Actions(service, self.lookup, self.logs, hooks)
         self.analyses = Analyses(service, home)

@@ -22,7 +22,7 @@ ATTRIBUTES = (
 
 JsonAd = dict[str, Any]
 
-_IDLE, _REMOVED, _COMPLETED, _HELD = 1, 3, 4, 5
+_IDLE, _REMOVED, _COMPLETED, _HELD, _SUSPENDED = 1, 3, 4, 5, 7
 _BY_USER, _BY_OWN_POLICY = 1, 3
 _HOLDS = {
     **dict.fromkeys((6, 7, 8, 9, 10, 13, 14), Cause.FAILED_TO_START),
@@ -101,6 +101,8 @@ def _sighting(ad: JsonAd, history: bool) -> Sighting:
     if state == _COMPLETED:
         signal = number(ad, "ExitSignal") if ad.get("ExitBySignal") else 0
         return launch.exited(native_id, host, number(ad, "ExitCode"), signal)
+    if state == _SUSPENDED:
+        return Sighting(native_id=native_id, phase=phase, host=host, suspended=True)
     if state == _REMOVED:
         # It stays in the queue until its processes are gone.
         phase = Phase.ENDED if history else Phase.RUNNING

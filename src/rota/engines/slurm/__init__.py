@@ -19,6 +19,7 @@ from rota.model.description import Description
 _DROPPED = ("SLURM_", "SLURMD_", "SRUN_", "SBATCH_", "SQUEUE_", "SCANCEL_", "SINFO_", "SACCT_")
 _KEPT = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
 _USERS_DEFAULTS = ("account", "partition", "qos", "reservation")
+_NO_DISK = "Temporary disk specification can not be satisfied"
 _WHOLE_RANGES = {"SLURM_BITSTR_LEN": "0"}
 
 
@@ -29,12 +30,15 @@ class Slurm:
         self._shell = shell
         self._options = config.options
         self._told: set[str] = set()
+        self._disks_unknown = False
 
     @staticmethod
     def render(submission: Submission) -> str:
         return script.script(submission)
 
     async def submit(self, submission: Submission) -> list[str]:
+        if self._disks_unknown:
+            submission = replace(submission, request=replace(submission.request, disk_mib=None))
         options = script.chosen(submission.options)
         provider_only("clusters", script.chosen(self._options), options)
         done = await commands.run(
@@ -47,6 +51,9 @@ class Slurm:
                 *(f"SBATCH_{n.upper()}" for n in _USERS_DEFAULTS if n not in options.given),
             ],
         )
+        if _NO_DISK in done.stderr and submission.request.disk_mib and await self._knows_no_disks():
+            self._disks_unknown = True
+            return await self.submit(submission)
         if done.status or not (found := status.submitted(done.stdout)):
             raise status.failure(done, submission.count) or await self._full_or_refused(
                 done, submission.count
@@ -56,6 +63,11 @@ class Slurm:
             self._told.add(cluster)
         ids = [f"{job}_{n}" for n in range(submission.count)] if submission.count > 1 else [job]
         return [_placed(native_id, cluster) for native_id in ids]
+
+    async def _knows_no_disks(self) -> bool:
+        """Most sites record no sizes, and then refuse any `--tmp`."""
+        sizes = await self._ask(self._clusters()[0], "sinfo", "-h", "-e", "-o", "%d")
+        return set(sizes.split()) == {"0"}
 
     async def _full_or_refused(self, done: Completed, count: int) -> BusyError | RefusedError:
         """No limit on their number keeps out an account's only job."""

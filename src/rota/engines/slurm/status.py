@@ -158,8 +158,10 @@ def _sighting(
     elif word in ("COMPLETED", "FAILED"):
         return launch.exited(native_id, host, code, signal)
     if cause is None:
-        said = "" if word == "RUNNING" else state
-        return Sighting(native_id=native_id, phase=Phase.RUNNING, host=host, reason=said)
+        said, frozen = "" if word == "RUNNING" else state, word in ("SUSPENDED", "STOPPED")
+        return Sighting(
+            native_id=native_id, phase=Phase.RUNNING, host=host, reason=said, suspended=frozen
+        )
     said = f"{state} ({reason})" if reason else state
     return Sighting(native_id=native_id, phase=Phase.ENDED, host=host, reason=said, cause=cause)
 

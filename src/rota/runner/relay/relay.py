@@ -26,6 +26,11 @@ _LONGEST_MARGIN_S = 60
 _FAREWELL_S, _HASTY_FAREWELL_S = 5, 1
 
 
+def margin_s(lifetime_s: float) -> float:
+    """How long before its end a relay stops its tasks."""
+    return min(lifetime_s / 10, _LONGEST_MARGIN_S)
+
+
 class Leaving(NamedTuple):
     reason: str
     """As in a `Farewell`; or `closed`, when there is nobody left to tell."""
@@ -64,7 +69,7 @@ class Relay:
         self._heard_at = self._busy_at = self._spoke_at = now = time.monotonic()
         self._stop_at, self._margin_s = NEVER, 0.0
         if (lifetime_s := self._node.lifetime_s()) is not None:
-            self._margin_s = min(lifetime_s / 10, _LONGEST_MARGIN_S)
+            self._margin_s = margin_s(lifetime_s)
             self._stop_at = now + lifetime_s - self._margin_s
         self._tenancy = Tenancy()
         self.outbox = Outbox(self._tenancy.logs)
@@ -153,7 +158,7 @@ class Relay:
     def _consider_leaving(self, now: float) -> float:
         """Gives the time to think again."""
         terms, runner = self._terms, self.runner
-        if runner.held or not self.outbox.empty:
+        if runner.held or not self.outbox.empty or self.facts is None:  # On a slow node, too.
             self._busy_at = now
         if runner.gone and not self.leaving:
             words = self._tenancy.last_words()

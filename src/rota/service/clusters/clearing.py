@@ -5,6 +5,7 @@ from contextlib import suppress
 from rota.core import events
 from rota.engines.interface import Phase
 from rota.model.description import Cause
+from rota.model.records import AllocationRecord, PilotRecord
 from rota.service.clusters.jobs import TROUBLES, Job, Jobs, by_account
 from rota.service.clusters.verdicts import MISSES, UNLISTED_S
 
@@ -63,6 +64,7 @@ class Clearer:
         self._told &= jobs.office.conversations.keys()
         jobs.bare = {carries for carries in jobs.bare if jobs.wish(carries)}
         jobs.unsent = {carries for carries in jobs.unsent if jobs.wish(carries)}
+        await self._end_the_frozen()
         for account, group in by_account(spent).items():
             gone = [job for job in group if self._is_gone(job, now)]
             doomed = [job for job in group if job not in gone and self._is_doomed(job, now)]
@@ -73,6 +75,27 @@ class Clearer:
                     job.cancelled, job.misses = True, 0
                     self._spent_at[job.record.name] = now
                 await jobs.forget(gone)
+
+    async def _end_the_frozen(self) -> None:
+        """Their runners cannot stop their tasks, so the engine must. Polls tell the rest."""
+        frozen = filter(self._is_frozen, self._jobs.at_rest())
+        doomed = [job for job in frozen if not job.cancelled and self._is_all_to_stop(job)]
+        for account, group in by_account(doomed).items():
+            with suppress(*TROUBLES):
+                await self._jobs.sites[account].engine.cancel([job.element for job in group])
+                for job in group:
+                    job.cancelled = True
+
+    def _is_frozen(self, job: Job) -> bool:
+        silent = job.conversation.silent_s > self._jobs.service.config.lost_after_s
+        return bool(job.sighting and (job.sighting.suspended or (silent and job.record.arrived)))
+
+    def _is_all_to_stop(self, job: Job) -> bool:
+        wish = self._jobs.wish(job.carries)
+        if not isinstance(wish, PilotRecord):
+            return wish is not None and _is_to_stop(wish)
+        holders = self._jobs.front.pilots[job.record.machine].holders.values()
+        return all(_is_to_stop(held.record) for held in holders) if holders else wish.stopping
 
     def _is_gone(self, job: Job, now: float) -> bool:
         if job.sighting:
@@ -89,3 +112,9 @@ class Clearer:
         if job.cancelled:
             return overdue and job.sighting is not None
         return overdue or not job.record.arrived or bool(job.sighting and job.sighting.cause)
+
+
+def _is_to_stop(record: AllocationRecord) -> bool:
+    """A mere recall leaves a running member to finish."""
+    running = (m for m in record.members if m.started is not None and m.outcome is None)
+    return record.recalled and all(member.cancelled or record.eviction for member in running)

@@ -10,11 +10,10 @@ from collections.abc import Iterable, Iterator
 
 from rota.core import events
 from rota.core.front import Front
-from rota.engines.interface import Element, RefusedError, Sighting
-from rota.engines.shell import UnreachableError
+from rota.engines.interface import Element, Sighting
 from rota.model.config import ProviderConfig
 from rota.model.description import Cause
-from rota.model.errors import InputError
+from rota.model.errors import RotaError
 from rota.model.ids import allocation_id
 from rota.model.mailbox import MailboxRecord
 from rota.model.provider_views import FailureView
@@ -27,7 +26,7 @@ from rota.service.service import Service
 Carried = int | str
 """An allocation's number, or a pilot's name."""
 
-TROUBLES = (UnreachableError, RefusedError, InputError, OSError)
+TROUBLES = (RotaError, OSError)
 """What a site may raise that tells nothing of its jobs."""
 _NO_START = (Cause.FAILED_TO_START, Cause.REFUSED)
 

@@ -8,6 +8,7 @@ from math import inf
 
 from rota.core import events
 from rota.core.effects import Assign, Order, Recall
+from rota.core.job import Job
 from rota.model.config import ProviderConfig
 from rota.model.errors import UnavailableError
 from rota.model.home import Home
@@ -50,6 +51,7 @@ class ClusterProvider:
             name, home.logs, self.sites.shell, lambda _: self._nudge(), staging=self._stager
         )
         self._described_at = -inf
+        self._describer: str | None = None
         self._describing = asyncio.Lock()
 
     async def run(self, service: Service) -> None:
@@ -101,15 +103,30 @@ class ClusterProvider:
         async with self._describing:
             if service.clock() - self._described_at < fresh_s or (self.jobs and self.jobs.retired):
                 return
-            try:
-                news: events.Event = events.Described(
-                    self.name, await self.sites[None].engine.describe()
-                )
-            except TROUBLES as error:
-                news = events.MachineDown(self.name, trouble(error).rstrip("."))
+            news = await self._ask_engine()
             self._described_at = service.clock()
             await service.request([news])
         self._nudge()
+
+    async def _ask_engine(self) -> events.Event:
+        """A root server may have no login there, and then asks as one who has work to send."""
+        accounts, problems = [self._describer, None], []
+        if self.config.ssh:
+            jobs = (job for job in self._service.state.jobs.values() if self._may_get(job))
+            accounts += (self.sites.account_for(job.record.owner, None) for job in jobs)
+        for account in dict.fromkeys(accounts):
+            try:
+                description = await self.sites[account].engine.describe()
+            except TROUBLES as error:
+                problems.append(trouble(error).rstrip("."))
+            else:
+                self._describer = account
+                return events.Described(self.name, description)
+        return events.MachineDown(self.name, problems[0])
+
+    def _may_get(self, job: Job) -> bool:
+        named = (step.spec.request.providers for step in job.steps)
+        return any(self.name in names if names else self.config.default for names in named)
 
     async def _keep_described(self, jobs: Jobs) -> None:
         """An idle server asks nothing."""

@@ -1,14 +1,17 @@
 """What an engine is asked for, so that it can run a batch or a pilot. Pure."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from rota.core.front import queue_for
 from rota.model.batch import UNLIMITED_S
 from rota.model.config import ProviderConfig
-from rota.model.description import Description, NodeShape, QueueDescription
-from rota.model.job import Options, Request
+from rota.model.description import Description, NodeShape
+from rota.model.job import Options, Request, StepSpec
+from rota.model.units import format_duration
 from rota.runner.relay.messages import Terms
 
 RUNNER_MIB = 64
@@ -25,6 +28,12 @@ class Need(NamedTuple):
     request: Request
     grace_s: int
     tasks: int = 1
+    companions: int = 0
+    """A `setup` and a `cleanup` each have the task's `time` to themselves."""
+
+    @classmethod
+    def of(cls, step: StepSpec, request: Request, tasks: int) -> "Need":
+        return cls(request, step.grace_s, tasks, bool(step.setup) + bool(step.cleanup))
 
 
 class Shape(NamedTuple):
@@ -47,7 +56,7 @@ def batch_shape(
 ) -> Shape:
     """The runner holds each member to its limits, so the engine's own must never come first."""
     options = config.options | options
-    queue = _queue(description, options)
+    queue = queue_for(description, options) if description else None
     limits = (config.max_time_s, queue.max_time_s if queue else None)
     longest_s = min(filter(None, limits), default=None)
     nodes = (queue and queue.nodes) or (description.nodes if description else [])
@@ -56,8 +65,8 @@ def batch_shape(
     has_own_time = own_time_s not in (None, UNLIMITED_S)
     if time_s and (has_own_time or all(need.request.time_s for need in needs)):
         stopping_s = max(need.grace_s for need in needs)
-        starting_s = sum(need.tasks for need in needs)
-        time_s = _within(time_s, time_s + stopping_s + starting_s + RUNNER_S, longest_s)
+        around_s = sum(need.tasks + need.companions * (need.request.time_s or 0) for need in needs)
+        time_s = _within(time_s, time_s + stopping_s + around_s + RUNNER_S, longest_s)
     elif time_s:  # The stated times say nothing of the whole.
         time_s = bare_s = longest_s and max(time_s, longest_s)
 
@@ -91,7 +100,8 @@ def pilot_shape(config: ProviderConfig) -> Shape:
     terms = Terms(
         cpus=pilot.cpus,
         gpus=pilot.gpus,
-        time_s=pilot.time_s - pilot.margin_s,
+        # The relay stops tasks a margin before this, and must still have `usable_s` to offer.
+        time_s=pilot.time_s - pilot.margin_s / 2,
         patience_s=max(pilot.idle_s, _LEAST_PATIENCE_S),
     )
     if mem_mib:
@@ -99,15 +109,21 @@ def pilot_shape(config: ProviderConfig) -> Shape:
     return Shape(request, config.options, terms, request)
 
 
+def time_advice(description: Description, options: Options, time_s: int, tasks: int) -> str:
+    """The figures that a refusal of too long a job lacks, as a sentence to follow it."""
+    queue = queue_for(description, options)
+    if queue is None or not queue.max_time_s or time_s <= queue.max_time_s:
+        return ""
+    others = (q for q in description.queues if q.open and time_s <= (q.max_time_s or time_s))
+    mend = "".join(f". Use --partition {other.name}" for other in islice(others, 1))
+    it, limit = "It" if tasks == 1 else f"Its batch of {tasks} tasks", queue.max_time_s
+    needs = f"{it} needs {format_duration(time_s)}"
+    return f". {needs}, and {queue.name} allows {format_duration(limit)}{mend}"
+
+
 def _within(stated: int, wanted: int, limit: int | None) -> int:
     """Room for the runner must not turn a request that fits into one that does not."""
     return min(wanted, max(stated, limit)) if limit else wanted
-
-
-def _queue(description: Description | None, options: Options) -> QueueDescription | None:
-    named = options.get("partition")
-    queues = description.queues if description else []
-    return next((q for q in queues if (q.name == named if named else q.default)), None)
 
 
 def _mib_per_cpu(nodes: Sequence[NodeShape]) -> int:

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from msgspec import json
 
+from rota.engines.guard import Guarded
 from rota.engines.interface import Element, Engine, output
 from rota.engines.registry import adapter
 from rota.engines.shell import Shell, other_account
@@ -49,9 +50,9 @@ class Site:
         self._config = config
 
     @cached_property
-    def engine(self) -> Engine:
+    def engine(self) -> Guarded:
         """An adapter may refuse the provider's options, and the shell is of use even so."""
-        return engine_of(self._config)(self._config, self.shell)
+        return Guarded(engine_of(self._config)(self._config, self.shell))
 
     async def prepare(self) -> str:
         """Make the account's folder, which scratch space may have lost, and give its path."""

@@ -15,9 +15,10 @@ from rota.engines.shell import UnreachableError
 from rota.model.description import Cause
 from rota.model.errors import InputError
 from rota.model.mailbox import MailboxRecord
+from rota.model.records import AllocationRecord
 from rota.service.clusters.jobs import TROUBLES, Carried, Job, Jobs, trouble
 from rota.service.clusters.layout import output_folder
-from rota.service.clusters.shapes import Need, Shape, batch_shape, pilot_shape
+from rota.service.clusters.shapes import Need, Shape, batch_shape, pilot_shape, time_advice
 from rota.service.clusters.sites import REACH, Site, reach_of
 from rota.service.remote.office import mailbox_folder
 
@@ -48,7 +49,7 @@ class Submitter:
 
     def shape_of(self, carries: Carried) -> Shape:
         if isinstance(carries, str):
-            return pilot_shape(self._jobs.config)
+            return pilot_shape(self._jobs.front.settings)
         shape = self._batch_shape(self._jobs.service.state.allocations[carries])
         return shape._replace(request=shape.bare) if carries in self._jobs.bare else shape
 
@@ -56,7 +57,7 @@ class Submitter:
         record, steps, batch = allocation.record, allocation.job.steps, allocation.batch
         kinds = Counter((member.step, member.profile) for member in record.members)
         needs = [
-            Need(steps[at].lanes[profile].profile.request, steps[at].spec.grace_s, count)
+            Need.of(steps[at].spec, steps[at].lanes[profile].profile.request, count)
             for (at, profile), count in kinds.items()
         ]
         return batch_shape(
@@ -74,6 +75,13 @@ class Submitter:
             return False
         shape = self.shape_of(carries)
         return shape.request != shape.bare
+
+    def advice(self, carries: Carried) -> str:
+        """To follow the site's words for a refusal."""
+        if not isinstance(wish := self._jobs.wish(carries), AllocationRecord):
+            return ""
+        shape, site = self.shape_of(carries), self._jobs.front.description
+        return time_advice(site, shape.options, shape.bare.time_s or 0, len(wish.members))
 
     async def submit(self, account: str | None, shape: Shape, group: list[Carried]) -> None:
         """The caller has put the group in `sending`."""
@@ -170,5 +178,6 @@ class Submitter:
             elif self.may_fit_bare(job.carries, refusal.cause):
                 jobs.bare.add(job.carries)
             else:
-                news.append(jobs.dropped(job.carries, Cause.REFUSED, refusal.cause))
+                words = refusal.cause + self.advice(job.carries)
+                news.append(jobs.dropped(job.carries, Cause.REFUSED, words))
         await jobs.office.close([job.record.name for job in group], news)

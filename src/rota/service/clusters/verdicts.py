@@ -36,7 +36,8 @@ class Patience(NamedTuple):
 
     @classmethod
     def of(cls, poll_s: float, lost_after_s: float) -> "Patience":
-        return cls(min(2 * poll_s, 60), max(MISSES * poll_s, UNLISTED_S), lost_after_s)
+        unlisted_s = max(MISSES * poll_s, min(UNLISTED_S, lost_after_s))
+        return cls(min(2 * poll_s, 60), unlisted_s, lost_after_s)
 
 
 class Evidence(NamedTuple):

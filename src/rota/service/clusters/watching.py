@@ -82,10 +82,9 @@ class Watcher:
             if sighting is None:
                 continue
             job.native_id = sighting.native_id
-            waits = sighting.phase is Phase.PENDING and not job.record.arrived
-            pending = (waits and job.meanings.get(sighting.reason, sighting.reason)) or None
             if wish is None:
                 continue
+            pending = _holdup(job, sighting)
             detailed = isinstance(wish, PilotRecord) or sighting.detail in (None, wish.detail)
             if (wish.native_id, wish.pending) != (job.native_id, pending) or not detailed:
                 news.append(events.Enqueued(job.carries, job.native_id, pending, sighting.detail))
@@ -151,8 +150,16 @@ class Watcher:
             return
         else:
             name = f"{jobs.config.engine} job {native_id or job.record.name}"
-            ending = jobs.dropped(job.carries, verdict.cause, f"{name} {verdict.words}")
+            advice = self._submitter.advice(job.carries) if refused else ""
+            ending = jobs.dropped(job.carries, verdict.cause, f"{name} {verdict.words}{advice}")
         await jobs.service.request([ending])
+
+
+def _holdup(job: Job, sighting: Sighting) -> str | None:
+    """Why the engine is not running it."""
+    if sighting.phase is Phase.PENDING and not job.record.arrived:
+        return job.meanings.get(sighting.reason, sighting.reason) or None
+    return "suspended" if sighting.suspended else None
 
 
 def _waits(sighting: Sighting | None) -> bool:

@@ -25,12 +25,13 @@ class Fetch:
         self._lists: dict[str, bytes] = {}
 
     async def gather(
-        self, source: Source, staged: Mapping[str, tuple[str, int]], succeeded: bool
+        self, source: Source, staged: Mapping[str, tuple[str, int]], sent: Sent, succeeded: bool
     ) -> None:
         """Only what the job declared is asked for, whatever the runner has listed."""
         needs = self._needs
         sizes: dict[str, int] = {}
-        for path in needs.returning if succeeded else needs.always:
+        # What a copy that has failed leaves must not mix with the winner's.
+        for path in needs.returning if succeeded or not sent.claim else needs.always:
             if path in staged:
                 listed = await _read_list(source, *staged[path])
                 self._lists[posixpath.join(self._job.dir, path)] = listed

@@ -138,13 +138,13 @@ class Stager:
             return ended
         if ticket is None or ticket.members is None:
             return _spoilt(ended, "lost", "The server has lost its note of what was staged.")
-        members, made = self._needs_of(job, allocation)
+        sent, (members, made) = ticket.members[at], self._needs_of(job, allocation)
         fetch = Fetch(self._owner(job), job.spec, members[at], f"{ticket.name}-{at}")
         try:
             staged = msgspec.convert(ended["staged"], dict[str, tuple[str, int]])
-            await fetch.gather(self._courier(ticket.depot).store, staged, succeeded)
+            await fetch.gather(self._courier(ticket.depot).store, staged, sent, succeeded)
             if self._awaits(allocation.id, at):
-                won = await fetch.deliver(ticket.members[at], made, succeeded)
+                won = await fetch.deliver(sent, made, succeeded)
                 if succeeded and not won:
                     ended = _spoilt(ended, "cancelled", "Another copy of it finished first.")
         except msgspec.ValidationError:

@@ -1,12 +1,14 @@
 """Why a task has not gone to a queuing system or a peer, or has not started there."""
 
+from rota.core.allocations import holding
 from rota.core.front import Front
-from rota.core.job import Lane
+from rota.core.job import Job, Lane, Step
 from rota.core.machine import Allocation, Machine
 from rota.core.policy.broker import expected_wait_s
 from rota.core.policy.matching import Matches
 from rota.core.state import State
 from rota.model.ids import allocation_id
+from rota.model.ranges import RangeSet
 from rota.model.units import format_duration, plural
 from rota.service.why.explanation import Explanation, indented, some
 
@@ -33,6 +35,26 @@ def why_pending(state: State, allocation: Allocation) -> Explanation | None:
         lines.append(f"Nothing fails while {front.name} cannot be reached: {front.problem}")
         return Explanation("provider_down", lines)
     return Explanation("engine_queue" if record.native_id else "starting", lines)
+
+
+def why_frozen(state: State, step: Step, position: int) -> list[str]:
+    """What there is to add about a running task whose engine job is suspended."""
+    for held, _ in holding(state, step.job, {step.index: RangeSet.of(position)}):
+        job = held.machine.record.pilot or held.record
+        if job.pending:
+            return [f"{held.machine.provider} says that its job {job.native_id} is {job.pending}."]
+    return []
+
+
+def ignored_options(state: State, job: Job) -> list[str]:
+    """Warnings for a job whose `options` only pilots would get."""
+    lines = []
+    for step in (step for step in job.steps if step.spec.options):
+        fronts = state.matcher.matches(step, step.lanes[0].profile, state.now).fronts
+        if fronts and not any(front.direct for front in fronts):
+            names = ", ".join(front.name for front in fronts)
+            lines.append(f"Its options do not apply on {names}, where pilots have the provider's.")
+    return list(dict.fromkeys(lines))
 
 
 def _why_not_there(front: Front, lane: Lane, now: float) -> Explanation:

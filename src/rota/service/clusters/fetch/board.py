@@ -10,6 +10,8 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
 
+import msgspec
+
 from rota.engines.interface import (
     INDEX_VARIABLE,
     Element,
@@ -28,6 +30,14 @@ from rota.service.clusters.fetch.hook import EXIT, LEASE, OFFER, TAKEN
 from rota.service.clusters.layout import offers_folder, output_folder, own_folder
 
 _CAUSES = {"evict": Cause.PREEMPTED, "remove": Cause.REMOVED, "hold": Cause.HELD}
+
+
+class _Note(msgspec.Struct):
+    """What the exit hook leaves."""
+
+    how: str
+    reason: str
+    exit_code: int | None
 
 
 class Board:
@@ -76,7 +86,7 @@ class Board:
             name = _name(element)
             if isinstance(note, bytes):
                 with suppress(ValueError):
-                    found[element] = _ended(name, json.loads(note))
+                    found[element] = _ended(name, msgspec.json.decode(note, type=_Note))
             elif name + OFFER in posted:
                 leased = name + LEASE in posted
                 reason = "a slot has fetched it" if leased else "no idle slot has fetched it"
@@ -124,11 +134,11 @@ def _script(submission: Submission, element: Element, offer: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _ended(name: str, note: dict[str, Any]) -> Sighting:
+def _ended(name: str, note: _Note) -> Sighting:
     return Sighting(
         native_id=name,
         phase=Phase.ENDED,
-        reason=note["reason"],
-        cause=_CAUSES.get(note["how"]),
-        exit_code=note["exit_code"],
+        reason=note.reason,
+        cause=_CAUSES.get(note.how),
+        exit_code=note.exit_code,
     )
