@@ -100,7 +100,8 @@ def _too_large_for(front: Front, lack: Shortfall, request: Request) -> str:
 
 def _too_small(machine: Machine, lack: Shortfall, request: Request) -> str:
     if isinstance(machine, Front):
-        return _too_large_for(machine, lack, request)
+        source = "" if machine.direct else " Its size is `pilot` in the config."
+        return _too_large_for(machine, lack, request) + source
     if lack.resource == TIME:
         asked, most = format_duration(lack.wanted), format_duration(lack.available)
         return f"It needs {asked}, and {machine.name} allows {most} (max_time)."
