@@ -85,7 +85,7 @@ def test_a_rescue_file_and_a_wide_join_save_work(plan):
     [
         ("SERVICE S x.sub", "SERVICE"),
         ("SUBDAG EXTERNAL S later.dag", "does not exist"),
-        ("RETRY S 2\nSUBDAG EXTERNAL S in.dag", "as a whole"),
+        ("RETRY S 2\nSUBDAG EXTERNAL S in.dag\nSCRIPT PRE S make", "as a whole"),
         ("SCRIPT POST A check $DONE_COUNT", "$DONE_COUNT"),
         ("RETRY B 1\nJOB B two.sub\nSCRIPT POST B check", "several jobs"),
     ],

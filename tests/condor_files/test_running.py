@@ -7,7 +7,6 @@ from functools import partial
 
 import pytest
 
-from tests.runner.test_container import apptainer, image  # noqa: F401
 from tests.support.rota import Rota
 from tests.support.waiting import until
 
@@ -236,6 +235,32 @@ def test_categories_throttle_across_splices_and_the_final_node_hears_of_success(
     assert read(rota, "F.out").split()[:5] == ["0", *listed]
 
 
+def test_a_sub_dag_is_retried_where_it_failed_and_its_post_script_decides(rota):
+    script(rota, "note", 'echo "$1 $2" >> notes; [ "$1" = Excused ] || exit "$2"')
+    rota.write("x.sub", SUBMIT)
+    rota.write("flaky.dag", 'JOB A x.sub\nVARS A do="[ $(RETRY) = 1 ]"')
+    rota.write("bad.dag", 'JOB A x.sub\nVARS A do="[ -e mended ]"')
+    rota.write(
+        "x.dag",
+        """SUBDAG EXTERNAL Flaky flaky.dag
+        SUBDAG EXTERNAL Excused bad.dag
+        SUBDAG EXTERNAL Blamed bad.dag
+        SUBDAG EXTERNAL Last bad.dag
+        RETRY Flaky 1
+        SCRIPT POST Excused note $JOB $RETURN
+        SCRIPT POST Blamed note $JOB $RETURN
+        SCRIPT POST Last note $JOB $RETURN
+        PARENT Flaky Excused CHILD Blamed
+        PARENT Blamed CHILD Last""",
+    )
+    rota("run", "x.dag", expect=1)
+    assert read(rota, "notes").splitlines() == ["Excused 1", "Blamed 1"]
+    rota.write("mended", "")
+    rota("retry", "last")
+    rota("wait", "last")
+    assert read(rota, "notes").splitlines()[-2:] == ["Blamed 0", "Last 0"]
+
+
 def test_an_abort_stops_running_nodes_and_then_the_final_node_runs(rota):
     script(rota, "note", "touch post")
     rota.write("x.sub", SUBMIT)
@@ -278,19 +303,3 @@ def test_a_jobs_own_retries_come_within_one_try_of_its_node(rota):
     )
     rota("run", "x.dag", expect=1)
     assert read(rota, "log").splitlines() == ["0", "0", "post 1", "1", "1", "post 1"]
-
-
-def test_a_container_starts_in_scratch_and_scripts_stay_outside_it(tmp_path, apptainer, image):  # noqa: F811
-    rota = Rota(tmp_path / "home", tmp_path / "work")
-    flags = 'container_flags = ["--userns", "--containall"]'
-    rota.configure(f'[providers.local]\ncontainer_command = "{apptainer}"\n{flags}\n')
-    rota.write("data/a", "input\n")
-    rota.write("run.sh", "#!/bin/sh\ncat /inside a > made\n")
-    script(rota, "check", "[ ! -e /inside ] && cp made checked")
-    commands = f"executable = run.sh\ncontainer_image = {image}\ntransfer_input_files = data/a"
-    rota.write("x.dag", f"JOB A {{\n{commands}\n}}\nSCRIPT POST A check")
-    try:
-        rota("run", "x.dag")
-    finally:
-        rota.close()
-    assert read(rota, "checked") == "the image\ninput\n"

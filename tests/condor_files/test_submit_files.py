@@ -101,6 +101,27 @@ def test_requests_policy_and_attributes_become_settings(plan):
     assert plan("x.sub", ECHO + "hold = True\nqueue").job.held
 
 
+def test_shell_text_or_an_image_will_do_for_an_executable(plan):
+    (task,) = plan("x.sub", 'shell = echo "$(Process)" $HOME > a\nqueue').tasks
+    assert task.argv == ["/bin/sh", "-c", 'echo "0" $HOME > a']
+    (task,) = plan("x.sub", "docker_image = hello\narguments = a\nqueue").tasks
+    assert (task.container, task.argv) == ("docker://hello", ["/.singularity.d/runscript", "a"])
+
+
+def test_commands_of_grid_sites_are_honoured(plan, tmp_path):
+    step = step_of(plan, 'x509userproxy = proxy\n+TransferOutput = "a"')
+    assert (step.env["X509_USER_PROXY"], step.outputs) == (f"{tmp_path}/proxy", ["a"])
+    tasks = plan("x.sub", ECHO + "noop_job = $(Process) == 0\nqueue 2").tasks
+    assert [task.argv for task in tasks] == [["true"], ["/bin/echo"]]
+
+
+def test_outputs_that_would_stay_on_another_host_are_warned_of(plan, monkeypatch):
+    monkeypatch.setenv("ROTA_SERVER", "ssh://elsewhere")
+    (warning,) = plan("x.sub", ECHO + "queue").warnings
+    assert warning.startswith("x.sub:2: a provider that does not see this folder")
+    assert plan("x.sub", ECHO + "transfer_output_files = a\nqueue").warnings == []
+
+
 def test_getenv_says_what_is_inherited(plan, monkeypatch):
     monkeypatch.setenv("LAB_A", "1")
     monkeypatch.setenv("LAB_B", "2")
@@ -180,7 +201,8 @@ DOUBLING = "".join(f"m{n + 1} = $(m{n})$(m{n})\n" for n in range(40)) + "argumen
         ("a = x\n" + "a = $(a)$(a)\n" * 40, 22, "grows past"),
         ("m0 = x\n" + DOUBLING, 23, "grows past"),
         ("m0 = $(Item)\n" + DOUBLING + "\nqueue from (\n$(none)\n)", None, "50,000 times"),
-        ("arguments = " + "$(a:" * 5000 + ")" * 5000, 2, "nest over"),
+        ("arguments = " + "$(a:" * 100 + ")" * 100, 2, "nest over 64"),
+        ("arguments = " + "$(a:" * 50_000 + ")" * 50_000, 2, "nest over 500"),
     ],
     ids=lambda value: str(value)[:30],
 )

@@ -194,6 +194,8 @@ def test_changes_hold_only_what_was_given():
     assert read_changes(options) == Changes(
         mem_mib=32768, retries=0, max_parallel=0, resources=(("a", 2), ("b", 1))
     )
+    engine = read_changes({"partition": "long", "option": ["qos=high"]})
+    assert engine == Changes(options={"partition": "long", "qos": "high"})
     lifted = read_changes({"mem": "0G", "time": "unlimited", "disk": "None"})
     assert lifted == Changes(mem_mib=0, time_s=0, disk_mib=0)
     with pytest.raises(InputError, match="only at submission"):

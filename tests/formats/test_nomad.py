@@ -126,6 +126,14 @@ def test_a_container_needs_a_provider_with_a_runtime(here):
     )
 
 
+def test_what_serves_only_nomad_itself_does_not_stop_a_job():
+    ports = [{"DynamicPorts": [{"Label": "db", "To": 6379}]}]
+    consul = [{"LTarget": "${attr.consul.version}", "Operand": "semver", "RTarget": ">= 1.8"}]
+    plan = Plan(job(Networks=ports, Constraints=consul))
+    assert (plan.step.request.ports, plan.step.request.requires) == ((("db", 6379),), None)
+    assert (len(plan.warnings), plan.refusals) == (2, [])
+
+
 def test_a_parameterized_job_is_dispatched_by_the_command_line():
     text = job(task(script="${NOMAD_META_n}"), top={"ParameterizedJob": {"MetaRequired": ["n"]}})
     assert "--param n=VALUE" in Plan(text).refusals[0]

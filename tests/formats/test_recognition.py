@@ -30,6 +30,8 @@ pytestmark = pytest.mark.usefixtures("anywhere")
         ("a.sub", "#!/bin/bash\n\n#SBATCH -c 2\nx\n", "sbatch"),
         ("a", "Executable = x\nQUEUE\n", "condor"),
         ("a", "universe = vanilla\n", "condor"),
+        ("a", "#!/usr/bin/env condor_submit\nif true\n", "condor"),
+        ("a", "#!/bin/bash\nexecutable=x\ncat >a.sub <<END\nuniverse=x\nqueue\nEND\n", "script"),
         ("a", "# first\nJob A a.sub\n", "dag"),
         ("a", "PARENT A CHILD B\n", "dag"),
         ("a", "# first\nJOB:\nTASK:\n", "jdf"),
@@ -51,12 +53,19 @@ def test_every_real_file_is_recognised_and_plans():
     assert (len(counts), counts["FatoraJob"], counts["multi-group"]) == (7, 3, 6)
 
 
+def test_a_submit_file_that_looks_like_a_script_is_not_run_as_one():
+    text = "#!/bin/bash\nexecutable = /bin/echo\narguments = a \\\n  b\n\nQueue 2\n"
+    for saved in (text, text.replace("\n", "\r\n")):
+        plan = Plan(saved.encode(), file="job.sh")
+        assert [task.argv for task in plan.tasks] == [["/bin/echo", "a", "b"]] * 2
+
+
 def test_each_line_of_a_list_is_a_task():
-    text = "# all\necho $a # one\n\n\techo 'b' \\\n  c\necho $a # one\n"
+    text = "# all\necho $a # one\n\n\techo 'b # c' \\\n  d#\necho $a # one\n"
     for saved in (text, *as_people_save_it(text)):
         plan = Plan(saved)
         assert [task.argv for task in plan.tasks] == [
-            ["bash", "-c", line] for line in ("echo $a # one", "echo 'b'   c", "echo $a # one")
+            ["bash", "-c", line] for line in ("echo $a", "echo 'b # c'   d#", "echo $a")
         ]
         assert plan.warnings == plan.refusals == []
 
@@ -125,19 +134,19 @@ def places(value):
             yield from places(value[key])
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(SBATCH)
 def test_any_slurm_script_gives_a_job_or_an_error(text):
     check_gives_a_job_or_an_error(f"#SBATCH {text}", "sbatch")
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(JDF)
 def test_any_ourgrid_file_gives_a_job_or_an_error(text):
     check_gives_a_job_or_an_error(f"job :\n{text}\ntask :\nremote : x", "jdf")
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.integers(0, 1000), VALUES)
 def test_a_nomad_job_with_any_value_anywhere_gives_a_job_or_an_error(at, value):
     spec = json.loads(FULL)

@@ -39,7 +39,7 @@ def test_directives_become_a_request(directives, cpus, mem_mib, gpus, time_s):
     [
         '#SBATCH -J "a #b" -c2 --mem 10 -t 1:00',
         "#SBATCH -J a#b -c 2\n\n  # note\n#SBATCH --out=y --err z",
-        "#SBATCH -J 'a \"b' -Hn3\n #SBATCH -c 2\n##SBATCH -c 2\n# SBATCH -c 2\n#sbatch -c 2",
+        "#SBATCH -J 'a \"b' -Hn3\n##SBATCH -c 2\n# SBATCH -c 2\n#sbatch -c 2 file",
         "#SBATCH --job=x\n#SBATCH -J y --tasks=2 -c 2 -o none\ntrue\n#SBATCH -J z",
         "#SBATCH -n4 -O --time=0-0:02 -D /tmp -o out",
         "#SBATCH -J a stray",
@@ -104,6 +104,7 @@ def test_settings_of_the_job_itself():
     assert "PATH" not in plan.job.environments[plan.step.environment]
     assert (plan.step.checkpoint.signal, plan.step.checkpoint.before_s) == ("USR1", 90)
     assert plan.step.request.disk_mib == 1024
+    assert [after.when for after in Plan(script("-d 4")).job.after] == ["always"]
 
 
 def test_site_options_are_named_as_ignored_unless_slurm_is_sure_to_get_them(here):
@@ -163,6 +164,23 @@ def test_how_the_file_was_saved_changes_nothing():
     text = script("-c 2 # two", "-J 'a b'", body="echo é")
     for saved in as_people_save_it(text):
         assert Plan(saved, file="a.sbatch").job == Plan(text, file="a.sbatch").job
+
+
+def test_a_directive_in_another_case_or_indented_counts_but_a_comment_never(here):
+    plan = Plan("#!/bin/sh\n#sbatch -c 2\n\t#SBATCH -t 1 # one\n#SBATCH --mem 9\n #Sbatch --mem 5")
+    request = plan.step.request
+    assert (request.cpus, request.time_s, request.mem_mib) == (2, 60, 9)
+    (warning,) = plan.warnings
+    assert warning.startswith("file:2: rota reads this line, but Slurm only")
+    assert Plan(b"\t#sbatch -c 2\r\nls\r\n").step.request.cpus == 2
+    for comment in ("#sbatch -a 1-9 file", "#sbatch --help", "#sbatch -- it's easy", "#sbatch it"):
+        assert Plan(f"#!/bin/sh\n{comment}\nls\n").step.argv == ["/bin/sh", f"{here}/file"]
+
+
+def test_tasks_may_spread_unless_the_nodes_are_counted():
+    headers = ("-n 64", "-n 64 -N 1-4", "-n 64 -N 1", "-c 64")
+    spread = [Plan(script(header)).step.request.spread for header in headers]
+    assert spread == [True, True, False, False]
 
 
 def test_a_script_that_only_writes_directives_is_run_as_it_is(here):

@@ -46,6 +46,9 @@ _CHANGEABLE = (
     _Option("--rank", "EXPR", "A ClassAd expression: machines that score higher are preferred."),
     _Option("--retries", "N", "Try a failed task again up to N times."),
     _Option("--priority", "N", "Higher goes first."),
+    _Option("--option", "NAME=VALUE", "An option for the engine, like qos=long.", repeats=True),
+    _Option("-p --partition", "NAME", "Short for --option partition=NAME."),
+    _Option("-A --account", "NAME", "Short for --option account=NAME."),
 )
 _MAX_PARALLEL = _Option(
     "-j --max-parallel --jobs", "N", "Run at most N tasks at once. 0 is no limit."
@@ -82,9 +85,6 @@ _JOB = (
     _Option("--venv", "DIR", "Run in this Python virtual environment."),
     _Option("--module", "NAME", "Load this environment module.", repeats=True),
     _Option("--container", "IMAGE", "Run in this Apptainer image."),
-    _Option("--option", "NAME=VALUE", "An option for the engine, like qos=long.", repeats=True),
-    _Option("-p --partition", "NAME", "Short for --option partition=NAME."),
-    _Option("-A --account", "NAME", "Short for --option account=NAME."),
     _Option("--gres", "LIST", "Slurm's generic resources. gpu:2 reserves two GPUs."),
 )
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from shutil import which
 
 from rota.formats.names import step_name
+from rota.formats.shell import uncommented
 from rota.formats.source import Source
 from rota.model.draft import Command, JobDraft, Setting, StepDraft
 from rota.model.errors import InputError
@@ -50,7 +51,7 @@ def _lines(source: Source) -> Iterator[tuple[int, str]]:
         if (len(line) - len(line.rstrip("\\"))) % 2:
             parts.append(line[:-1])
             continue
-        whole = "".join([*parts, line]).lstrip()
+        whole = uncommented("".join([*parts, line]).lstrip())
         if command := whole if whole.rstrip().endswith("\\") else whole.rstrip():
             yield number - len(parts), command
         parts.clear()

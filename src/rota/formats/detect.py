@@ -20,7 +20,12 @@ _JOB_FILE = re.compile(r"""^["']?(?:steps|params|defaults)["']?\s*:|\A\s*\{""", 
 _STEPS = re.compile(r"""^["']?steps["']?\s*:""", re.MULTILINE)
 _KEY = re.compile(r"^[\w-]+:(\s|$)", re.MULTILINE)
 _SBATCH = re.compile(r"^#SBATCH\b", re.MULTILINE)
-_SBATCH_HEADER = re.compile(r"\A(?:[ \t]*(?:#(?!SBATCH\b)[^\r\n]*)?[\r\n])*+#SBATCH\b")
+_COMMENTS = re.compile(r"(?:[ \t]*+(?:#[^\r\n]*+)?(?:[\r\n]|\Z))*+")
+_UP_TO_QUEUE = re.compile(
+    r"(?:[ \t]*+(?:#.*|include\b.*|[+\w.]++[ \t]*=(?:.*\\\r?\n)*+.*|\r)?\n)*+[ \t]*queue\b",
+    re.IGNORECASE,
+)
+_PROGRAM = re.compile(r"^[ \t]*(?:executable|universe)[ \t]*=", re.IGNORECASE | re.MULTILINE)
 _NOMAD = r'\A(?:\s|(?:#|//).*)*+\{(?:\s*"Job"|[\s\S]*?"TaskGroups")\s*:|^job\s+"[^"\n]*"\s*\{'
 _SIGNS = {
     "nomad": _NOMAD,
@@ -44,6 +49,8 @@ def is_script(path: str) -> bool:
     if not os.path.isfile(path) or path.lower().endswith(_JOB_FILE_ENDINGS):
         return False
     head = _head(path)
+    if _is_submit_file(head):
+        return False
     if head.startswith(("#!", "\x7fELF")) or _ending(path) in _INTERPRETERS:
         return True
     if _SBATCH.search(head):
@@ -52,8 +59,8 @@ def is_script(path: str) -> bool:
 
 
 def has_directives(path: str) -> bool:
-    """Whether Slurm would find `#SBATCH` lines in this script. Later ones are comments to it."""
-    return bool(_SBATCH_HEADER.match(_head(path)))
+    """Whether `#SBATCH` lines come before this script's first command. Later ones are comments."""
+    return _has_directives(_head(path))
 
 
 def late_directive(path: str) -> Origin | None:
@@ -65,7 +72,9 @@ def late_directive(path: str) -> Origin | None:
 def recognise(text: str, path: str) -> str:
     """The format of a file that is not to be run as it is. A name counts only if content fails."""
     head = text[:_HEAD_BYTES]
-    if _SBATCH_HEADER.match(head) and (is_script(path) or not _STEPS.search(text)):
+    if _is_submit_file(head):
+        return "condor"
+    if _has_directives(head) and (is_script(path) or not _STEPS.search(text)):
         return "sbatch"
     if head.startswith("#!") and not _JOB_FILE.search(text):
         return "script"
@@ -103,6 +112,22 @@ def interpreter(first_line: str, path: str) -> list[str]:
     return named or [_INTERPRETERS.get(_ending(path), "bash")]
 
 
+def _has_directives(head: str) -> bool:
+    comments = found[0] if (found := _COMMENTS.match(head)) else ""
+    if "#sbatch" not in comments.lower():
+        return False
+    from rota.formats.sbatch.directives import misplaced
+
+    return any(_SBATCH.match(line) or misplaced(line) for line in comments.splitlines())
+
+
+def _is_submit_file(head: str) -> bool:
+    """Whatever else it looks like: many have a `#!`, or a name that ends in `.sh`."""
+    if re.match(r"#!.*\bcondor_submit\b", head):
+        return True
+    return bool((found := _UP_TO_QUEUE.match(head)) and _PROGRAM.search(found[0]))
+
+
 def _ending(path: str) -> str:
     return os.path.splitext(path)[1].lower()
 
@@ -115,7 +140,7 @@ def _head(path: str) -> str:
         raise unreadable(path, error) from None
     wide = data.decode(wide_encoding(data) or "utf-8", "replace")
     # A script is run as it is, so only one that is copied may be in another encoding.
-    return wide if _SBATCH_HEADER.match(wide) else data.decode("utf-8-sig", "replace")
+    return wide if _has_directives(wide) else data.decode("utf-8-sig", "replace")
 
 
 def _shown(signs: dict[str, str], head: str) -> str | None:

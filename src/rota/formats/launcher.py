@@ -9,6 +9,9 @@ from rota.model import text
 from rota.model.draft import Command, Setting
 from rota.model.errors import Origin
 
+ENTRY_POINT = "/.singularity.d/runscript"
+"""Where Apptainer keeps an image's ENTRYPOINT and CMD."""
+
 
 def command(templates: Iterable[str], origin: Origin) -> Setting:
     """The value of `run`, or of a key like it."""

@@ -134,6 +134,11 @@ def read_changes(options: Options) -> Changes:
     if "resource" in options:
         counts = {k.partition(".")[2]: v.value for k, v in layer.items() if "resources." in k}
         fields["resources"] = tuple(sorted((name, n) for name, n in counts.items() if n))
+    if engine := {k.partition(".")[2]: v for k, v in layer.items() if k.startswith("options.")}:
+        if gres := engine.get("gres"):
+            cause = '"gres" can be given only at submission.'
+            raise InputError(cause, "Use --gpus or --resource.", gres.origin)
+        fields["options"] = {name: setting.value for name, setting in engine.items()}
     fields |= {key: setting.value or 0 for key, setting in job_options(options).items()}
     return Changes(**fields)
 

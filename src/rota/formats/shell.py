@@ -104,6 +104,18 @@ def cannot_take_arguments(script: str) -> str | None:
     return None
 
 
+def uncommented(line: str) -> str:
+    """One line of shell text, without the comment that ends it."""
+    if "#" not in line or "${" in line:  # A space and a hash start no comment in `${a:- #}`.
+        return line
+    for quoting, start, stop, arithmetic, _ in stretches(line):
+        if quoting is Quoting.INERT and line[start:stop].startswith("#") and not arithmetic:
+            before = line[:start].rstrip()
+            plain = before != line[:start] and not before.endswith("\\") and "`" not in before
+            return before if plain else line
+    return line
+
+
 def stretches(script: str) -> Iterator[Stretch]:
     """Cut a script into ranges of one quoting each, in order and with no gaps."""
     return _stretches(script, 0, len(script), [""])

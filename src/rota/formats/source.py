@@ -32,6 +32,7 @@ class Source:
         self.warnings: list[str] = []
         self.refusals: list[Refusal] = []
         self._passed: list[Passed] = []
+        self._if_staged: list[str] = []
 
     @property
     def piped(self) -> bool:
@@ -57,6 +58,10 @@ class Source:
 
     def warn(self, message: str, origin: Origin) -> None:
         self.warnings.append(f"{origin}: {message}")
+
+    def warn_if_staged(self, message: str, origin: Origin) -> None:
+        """For what goes wrong only on a provider that does not see the job's folder."""
+        self._if_staged.append(f"{origin}: {message}")
 
     def ignore(self, what: str, origin: Origin, why: str = "") -> None:
         """Name something that has no effect here, and cannot change the result."""
@@ -93,6 +98,7 @@ class Source:
             warnings=self.warnings,
             refusals=self.refusals,
             passed=self._passed,
+            if_staged=self._if_staged,
             imported=True,
         )
 

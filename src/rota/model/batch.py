@@ -47,6 +47,7 @@ def merged(requests: Mapping[Request, int], time_s: int | None = None) -> Reques
         requires=requires or None,
         rank=_first(request.rank for request in requests),
         ports=ports,
+        spread=all(request.spread for request in requests),
     )
 
 

@@ -152,6 +152,8 @@ class JobDraft(NamedTuple):
     """They are read late, since the command line may replace them."""
     refusals: Sequence[Refusal] = ()
     passed: Sequence[Passed] = ()
+    if_staged: Sequence[str] = ()
+    """Warnings, for when tasks may run on a machine that has other files."""
     imported: bool = False
     """Whether it was written for another tool."""
 

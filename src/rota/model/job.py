@@ -60,6 +60,8 @@ class Request(Spec, frozen=True, kw_only=True):
     rank: ExpressionText | None = None
     ports: tuple[tuple[str, Port], ...] = ()
     """Each one's label and number, sorted by label. For 0, the runner picks a free one."""
+    spread: bool = False
+    """Whether Slurm may find its CPUs, memory and GPUs on several nodes."""
 
 
 class Retries(Spec, frozen=True, kw_only=True):

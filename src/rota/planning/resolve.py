@@ -100,6 +100,8 @@ def resolve(
         raise error.at(draft.origin) from None
     if not draft.imported:  # Other tools' steps make files that they do not declare.
         warnings += check_paths(job, parameters, settled, elsewhere)
+    if draft.if_staged and elsewhere():
+        warnings += draft.if_staged
     warnings = list(dict.fromkeys(warnings))
     return Resolved(job, parameters, warnings, settled, chains, remarks, draft.refusals)
 

@@ -20,7 +20,7 @@ _STEP = {
     "grace": "grace_s",
 }
 _REQUEST = {
-    **{key: key for key in ("cpus", "gpus", "gpu_type", "requires", "rank", "ports")},
+    **{key: key for key in ("cpus", "gpus", "gpu_type", "requires", "rank", "ports", "spread")},
     **{key: f"{key}_mib" for key in ("mem", "disk", "gpu_mem")},
     "time": "time_s",
     "provider": "providers",

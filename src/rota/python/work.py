@@ -43,6 +43,7 @@ class Submission(Settings, _Whole, total=False):
 class Edits(Needs, total=False):
     priority: int
     max_parallel: int
+    options: Mapping[str, object]
 
 
 def prepare_work(work: Work, given: Mapping[str, object]) -> Prepared:
@@ -74,6 +75,8 @@ def changes(given: Mapping[str, object]) -> Changes:
     for key, value in values.items():
         if key == "resources":
             options["resource"] = [f"{k}={n}" for k, n in nodes.resources(value).items()]
+        elif key == "options":
+            options["option"] = [f"{k}={nodes.text(v)}" for k, v in nodes.mapping(value).items()]
         elif key == "provider":
             options[key] = list(map(nodes.word, nodes.items(value)))
         else:

@@ -18,12 +18,12 @@ _LATE = re.compile(r"\$\$\((?:\[(.*?)\]|([\w.]+)(?::([^()]*))?)\)")
 _MAX_LATE = 200
 _HONOURED = re.compile(
     r"request.*|(pre|post)(cmd|args|arguments)|singularityimage|jobbatchname"
-    r"|successcheckpointexitcode"
+    r"|successcheckpointexitcode|transfer(in|out)put"
 )
 """Attributes that rota acts on itself, so that a pool must not."""
 _SET_BY_COMMANDS = re.compile(
     r"cmd|args|arguments|env|environment|iwd|in|out|err|requirements|rank|onexitremove"
-    r"|transfer(in|out)put(remaps)?|(pre|post)env(ironment)?"
+    r"|transfer(in|out)putremaps|(pre|post)env(ironment)?"
 )
 _FROM_MACROS = {
     "procid": "process",

@@ -58,10 +58,13 @@ def _follow(built: Stages, node: Node, stages: Mapping[Node, Stages]) -> None:
     earlier: list[Setting] = []
     for parent, origin in node.parents.items():
         earlier += _on(stages[parent].last, origin) if parent in stages else ()
-    for other in node.finishes:
-        earlier += _on(stages[other].steps, node.origin, When.ALWAYS) if other in stages else ()
+    finished = [stages[other] for other in node.finishes if other in stages]
+    ended = _on([step for one in finished for step in one.steps], node.origin, When.ALWAYS)
     for step in built.first:
-        wait(step, earlier)
+        if node.judges and step is built.first[0]:
+            wait(step, earlier + _on([end for one in finished for end in one.last], node.origin))
+        else:
+            wait(step, earlier + ended)
 
 
 def _by_status(node: Node, builder: NodeSteps, stages: Mapping[Node, Stages]) -> list[StepDraft]:
@@ -90,6 +93,9 @@ def _explain(node: Node, reading: Reading) -> None:
     """Say where the job will end otherwise than the DAG would."""
     if node.final:
         message = "a job in which a node failed counts as failed, even if its FINAL node succeeds."
+        reading.warn(message, node.origin)
+    if node.judges:
+        message = "a job in which a sub-DAG failed counts as failed, even if this script succeeds."
         reading.warn(message, node.origin)
     if abort := node.numbers.get("ABORT-DAG-ON"):
         if (code := node.number("RETURN")) > 1:

@@ -13,7 +13,7 @@ from rota.formats.condor.proc import joined
 from rota.formats.condor.reading import Reading
 from rota.formats.files import lookalike
 from rota.model.errors import InputError, Origin, suggest
-from rota.model.limits import MAX_STEPS
+from rota.model.limits import MAX_NUMBER, MAX_STEPS
 
 _MOST_EDGES = 2500
 """From one PARENT line. More go through a node that does nothing."""
@@ -175,17 +175,18 @@ class Dag:
             return Dag(self._graph, f"{node.name}+", node.base, root).read(lines)
 
     def _nest(self, name: str, node: Node) -> None:
-        """A sub-DAG's nodes join this one's, so nothing can treat them as one."""
+        """A sub-DAG's nodes join this one's, between nodes for its PRE and POST scripts."""
         graph = self._graph
         if node.noop or node.done:
             node.noop = True
             graph.add(node)
             return
-        whole = {key: node.numbers.get(key) for key in ("RETRY", "PRE_SKIP", "ABORT-DAG-ON")}
-        for key, stated in (*whole.items(), ("SCRIPT POST", node.scripts.pop("POST", None))):
-            if stated and (key != "RETRY" or node.number(key)):
+        loops = node.number("RETRY") and (node.scripts or node.number("UNLESS-EXIT"))
+        for key in ("PRE_SKIP", "ABORT-DAG-ON", *["RETRY"] * bool(loops)):
+            if stated := node.numbers.get(key):
                 cause = f'{key} cannot be honoured for the sub-DAG "{node.name}" as a whole.'
                 self._reading.refuse(cause, "Put it on the sub-DAG's nodes.", stated.origin)
+        post = node.scripts.pop("POST", None)
         if node.category:
             self._reading.ignore("CATEGORY", node.origin, "a sub-DAG is no task")
         if not os.path.exists(self._path(node.base, node.file)):
@@ -200,10 +201,12 @@ class Dag:
             graph.add(node)
         start = len(graph.nodes)
         first, last = self._inner(node, f"{node.name}+")
-        if raised := node.numbers.get("PRIORITY"):
-            for inner in graph.nodes[start:]:
-                total = inner.number("PRIORITY") + raised.value
-                inner.numbers["PRIORITY"] = Stated(total, raised.origin)
+        members = graph.nodes[start:]
+        _hand_down(node, members)
+        if post:
+            judge = Node(node.name, post.origin, node.base, noop=True, scripts={"POST": post})
+            judge.finishes, judge.judges = members, True
+            first, last = [*first, graph.add(judge)], [judge]
         for inner in first if gated else ():
             inner.parents[node] = node.origin
         self._ends[name] = _Ends([node], last or [node]) if gated else _Ends(first, last)
@@ -280,6 +283,18 @@ class Dag:
             edges = {self._graph.add(join): origin}
         for child in children:
             child.parents |= edges
+
+
+def _hand_down(whole: Node, members: Sequence[Node]) -> None:
+    """DAGMan tries a sub-DAG again from its rescue file, so only the nodes that failed rerun."""
+    raised, retry = whole.numbers.get("PRIORITY"), whole.numbers.get("RETRY")
+    for member in members:
+        if raised:
+            total = member.number("PRIORITY") + raised.value
+            member.numbers["PRIORITY"] = Stated(total, raised.origin)
+        if retry and retry.value:
+            tries = (member.number("RETRY") + 1) * (retry.value + 1)
+            member.numbers["RETRY"] = Stated(min(tries - 1, MAX_NUMBER), retry.origin)
 
 
 def _inline(opener: str, words: Words, following: Iterator[Line]) -> Sequence[Line] | None:

@@ -16,6 +16,7 @@ MAX_DEPTH = 64
 MAX_EXPANSIONS = 50_000
 """For one command."""
 
+_MAX_BRACKETS = 500
 _OPENING = re.compile(r"\$(\$?)([A-Za-z_]*)\(")
 _PARENTHESIS = re.compile(r"[()]")
 _NAME = re.compile(r"[\w.\0]*")
@@ -158,6 +159,8 @@ def _pairs(text: str) -> dict[int, int]:
     for found in _PARENTHESIS.finditer(text):
         if found[0] == "(":
             opened.append(found.start())
+            if len(opened) > _MAX_BRACKETS:
+                raise InputError(f"brackets nest over {_MAX_BRACKETS} deep here.", "Use fewer.")
         elif opened:
             pairs[opened.pop()] = found.start()
     return pairs

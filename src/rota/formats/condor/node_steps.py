@@ -21,6 +21,7 @@ from rota.model.draft import Export, Layer, Setting, StepDraft
 from rota.model.errors import InputError
 from rota.model.job import Dependency
 from rota.model.limits import MAX_NUMBER
+from rota.model.states import When
 
 WELL = {"dag_status": "0", "failed_count": "0"}
 ILL = {"dag_status": "2", "failed_count": "1"}
@@ -88,6 +89,8 @@ class NodeSteps:
         pre = self._script(node.scripts.get("PRE"), told)
         post = self._script(node.scripts.get("POST"), told | after_job)
         name = re.sub(r"[^\w.+@-]+", "-", node.name + suffix).lstrip(".+@-") or "node"
+        if node.judges:
+            return self._verdict(node, name, post)
         if count > 1:
             return self._several(node, name, runs, pre, post)
         around = wrappers.node(pre, post, node.number("PRE_SKIP")) if pre or post else []
@@ -132,19 +135,40 @@ class NodeSteps:
         if node.number("RETRY"):
             message = "of a node's several jobs, only those that fail are retried."
             self._reading.warn(message, node.numbers["RETRY"].origin)
-        record = f".rota/returns/{marks.JOB}.{self._clusters}.{self._token}"
-        around = wrappers.recording(record) if post else []
+        around = wrappers.recording(self._record) if post else []
         jobs = self._steps(node, name, [_wrapped(node, run, around) for run in runs], not post)
         stages = [jobs]
         if pre:
             stages.insert(0, self._steps(node, f"{name}.pre", [_command(node, pre)], True))
         if post:
-            run = _command(node, post, wrappers.recorded(record))
+            run = _command(node, post, wrappers.recorded(self._record))
             stages.append(self._steps(node, f"{name}.post", [run], True))
         for earlier, later in pairwise(stages):
             for step in later:
                 wait(step, [Setting(Dependency(step=s.name, all=True), s.origin) for s in earlier])
         return Stages([step for stage in stages for step in stage], stages[0], stages[-1])
+
+    def _verdict(self, node: Node, name: str, post: list[str]) -> Stages:
+        """The first step is to follow the sub-DAG's success. If it cannot, the second notes so."""
+        runs = {
+            "all-succeeded": _command(node, ["rm", "-f", self._record]),
+            "after-failure": _command(node, ["false"], wrappers.recording(self._record)),
+            "post": _command(node, post, wrappers.recorded(self._record)),
+        }
+        steps = [self._steps(node, f"{name}.{part}", [runs[part]], False)[0] for part in runs]
+        well, ill, script = steps
+        for step, on, when in (
+            (ill, well, When.FAILURE),
+            (script, well, When.ALWAYS),
+            (script, ill, When.ALWAYS),
+        ):
+            wait(step, [Setting(Dependency(step=on.name, when=when), node.origin)])
+        return Stages(steps, steps, [script])
+
+    @property
+    def _record(self) -> str:
+        """The file that tells the POST script of the node being built about a failure."""
+        return f".rota/returns/{marks.JOB}.{self._clusters}.{self._token}"
 
     def _steps(self, node: Node, name: str, runs: list[Run], decides: bool) -> list[StepDraft]:
         """`decides` is whether their exit code can be the node's."""

@@ -86,7 +86,9 @@ class Node:
     category: str = ""
     parents: dict[Node, Origin] = field(default_factory=dict)
     finishes: Sequence[Node] = ()
-    """For a FINAL node, those that must have ended, however they did."""
+    """Those that must have ended, however they did: for a FINAL node, or one that `judges`."""
+    judges: bool = False
+    """Whether it is the POST script of a sub-DAG, and is told how those went."""
 
     def number(self, keyword: str) -> int:
         return self.numbers[keyword].value if keyword in self.numbers else 0

@@ -19,7 +19,7 @@ _USUAL_RETRIES = 2
 _FAILURES = range(1, 256)
 _COUNTS = ("numjobstarts", "numjobcompletions", "jobruncount", "numshadowstarts")
 _OF_AN_EXIT = frozenset(("exitcode", "exitstatus", "exitbysignal", "exitsignal", *_COUNTS))
-_UNIVERSES = ("vanilla", "container", "docker", "local", "scheduler")
+_UNIVERSES = ("vanilla", "standard", "container", "docker", "local", "scheduler")
 _NO_HOLDS = "a task that fails is not held, and max_retries tries it again"
 _IGNORED = {
     "log": "rota show gives a task's history",
@@ -35,7 +35,7 @@ _CRON = ("cron_minute", "cron_hour", "cron_day_of_month", "cron_month", "cron_da
 _REFUSED = {
     **dict.fromkeys(("deferral_time", *_CRON), "Submit it at that time, with at or cron."),
     **dict.fromkeys(("output_destination", "transfer_plugins"), "Have the program copy the files."),
-    **dict.fromkeys(("use_oauth_services", "x509userproxy"), "List the credential as an input."),
+    "use_oauth_services": "List the credential as an input.",
     **dict.fromkeys(("remote_initialdir", "container_target_dir"), "Have the program go there."),
     "container_service_names": "Ask for ports with --port.",
 }

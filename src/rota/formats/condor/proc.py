@@ -12,6 +12,7 @@ from rota.formats.condor import ad, marks, policy, quoting, transfer, wrappers
 from rota.formats.condor.commands import Commands
 from rota.formats.condor.requests import read_requests
 from rota.formats.condor.transfer import Transfer
+from rota.formats.launcher import ENTRY_POINT
 from rota.model.command import is_address
 from rota.model.draft import Export, Layer, Setting
 from rota.model.errors import InputError
@@ -20,6 +21,11 @@ from rota.model.text import NAME
 STREAMS = {"stdin": "input", "stdout": "output", "stderr": "error"}
 _NO_ENVIRONMENT = Export(everything=False)
 _MOST_CHECKED = 1000
+_PROXY_STAYS = "the proxy is not sent to a provider that does not see it."
+_LEFT_BEHIND = (
+    "a provider that does not see this folder sends home only the files that "
+    "transfer_output_files names, and this job names none."
+)
 
 
 class Shared(NamedTuple):
@@ -52,6 +58,8 @@ class ProcReader:
     def read(self) -> Proc:
         commands = self._commands
         shared, self._late = self._settled or self._shared()
+        if commands.flag("noop_job"):
+            return Proc(shared, {"run": commands.setting("noop_job", ["true"])})
         self._folder = start = joined(self._base, self._path("initialdir"))
         texts: Layer = {"dir": commands.setting("initialdir", [start])} if start else {}
         for key, name in STREAMS.items():
@@ -62,6 +70,9 @@ class ProcReader:
         argv += commands.read("arguments", self._arguments) or ()
         texts["run"] = commands.setting("executable", argv)
         own = commands.read("environment", self._environment) or {}
+        if proxy := self._path("x509userproxy"):
+            own = {"X509_USER_PROXY": self._absolute(joined(start, proxy)), **own}
+            commands.reading.warn_if_staged(_PROXY_STAYS, commands.where("x509userproxy"))
         variables = {"_CONDOR_SCRATCH_DIR": marks.SCRATCH, **shared.inherited, **own}
         texts |= {f"env.{n}": commands.setting("environment", [v]) for n, v in variables.items()}
 
@@ -82,6 +93,8 @@ class ProcReader:
             texts["wrapper"] = Setting(wrapper, commands.origin)
         if not self._checked:
             self._check_files(texts, argv[0] if sent else "")
+            if "transfer_output_files" not in commands:
+                commands.reading.warn_if_staged(_LEFT_BEHIND, commands.origin)
         return Proc(shared, texts)
 
     def _shared(self) -> tuple[Shared, ad.Late]:
@@ -121,6 +134,9 @@ class ProcReader:
     def _arguments(self, text: str) -> list[str]:
         return quoting.arguments(self._late.fill("arguments", text, at_start=True))
 
+    def _shell_text(self, text: str) -> str:
+        return self._late.fill("shell", text, at_start=True)
+
     def _environment(self, text: str) -> dict[str, str]:
         return quoting.environment(self._late.fill("environment", text, at_start=True))
 
@@ -144,10 +160,10 @@ class ProcReader:
         """As the task's folder sees it, and whether it is a file here that goes with the job."""
         commands = self._commands
         path, sent = self._path("executable"), commands.flag("transfer_executable")
+        if not path and (line := commands.read("shell", self._shell_text)):
+            return ["/bin/sh", "-c", line], False
         if not path and contained:
-            cause = "the job has no executable, and rota does not run an image's entry point."
-            commands.refuse("executable", cause, "Name it, with transfer_executable = false.")
-            return ["entry-point"], False
+            return [ENTRY_POINT], False
         if not path:
             mend = 'Add "executable = PROGRAM" above it.'
             raise InputError("this queues a job that has no executable.", mend, commands.origin)

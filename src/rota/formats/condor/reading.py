@@ -30,6 +30,10 @@ class Reading:
         if self._is_new(topic or message):
             self._source.warn(message, origin)
 
+    def warn_if_staged(self, message: str, origin: Origin) -> None:
+        if self._is_new(message):
+            self._source.warn_if_staged(message, origin)
+
     def ignore(self, name: str, origin: Origin, why: str = "") -> None:
         if self._is_new(name.lower() + why):
             self._source.ignore(f'"{name}"', origin, why)

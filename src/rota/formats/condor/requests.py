@@ -43,7 +43,9 @@ def read_requests(commands: Commands) -> tuple[Layer, dict[str, object]]:
             layer[key] = commands.setting(f"request_{name}", amount)
     if "mem" in layer and layer["mem"].value < _TINY_MIB:
         message = "so little memory is a real limit here, where a pool would round it up."
-        commands.reading.warn(message, layer["mem"].origin)
+        commands.reading.warn(
+            f"{message} If tasks die of it, give --mem 128M.", layer["mem"].origin
+        )
     for definition in commands.starting("request_"):
         command, name = definition.name.lower(), definition.name[len("request_") :]
         if (

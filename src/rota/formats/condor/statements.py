@@ -30,7 +30,7 @@ _COMPARISONS = {
     ">=": operator.ge,
 }
 # A `#` before anything but a space is likelier to be meant for the program in these.
-_FREE_TEXT = ("arguments", "args", "environment", "env")
+_FREE_TEXT = ("arguments", "args", "environment", "env", "shell")
 
 
 @dataclass(slots=True)

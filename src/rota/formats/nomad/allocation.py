@@ -105,9 +105,25 @@ def _enter(task: Task, shared: dict[str, str], launcher: Launcher) -> str:
         file = value(path)
         steps += [f'mkdir -p "$(dirname {file})"', f"printf %s {value(content)} >{file}"]
         steps.append(f"chmod {mode} {file}")
-    steps += [f"cd {value(folder)}" for folder in task.work_dir]
+    if task.image:
+        steps += _for_the_runtime(task, launcher)
+    else:
+        steps += [f"cd {value(folder)}" for folder in task.work_dir]
     own = [(name, made) for name, made in task.env.items() if name not in shared]
     steps += [f"export {value(f'{n}={made}')}" for n, made in own if re.fullmatch(r"(?!\d)\w+", n)]
     # Nomad looks for a program in the task's own folders too.
     steps.append("PATH=$PWD/local:$PWD:$PATH")
     return " && ".join(steps)
+
+
+def _for_the_runtime(task: Task, launcher: Launcher) -> list[str]:
+    """Apptainer takes its options from variables too, and adds these binds to the runner's."""
+    options = {"PWD": launcher.value(task.work_dir[0]) if task.work_dir else '"$PWD"'}
+    if task.binds:
+        options["BIND"] = launcher.value(",".join(task.binds))
+    # As under Docker, a source that is missing becomes a folder.
+    sources = (launcher.value(bind.partition(":")[0]) for bind in task.binds)
+    return [
+        *(f"{{ [ -e {source} ] || mkdir -p -- {source}; }}" for source in sources),
+        *(f"export APPTAINER_{name}={v} SINGULARITY_{name}={v}" for name, v in options.items()),
+    ]

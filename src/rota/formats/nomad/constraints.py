@@ -22,8 +22,9 @@ _ATTRIBUTES = {
     "node.class": "TARGET.NodeClass",
     "node.datacenter": "TARGET.Datacenter",
     "node.pool": "TARGET.NodePool",
-    **dict.fromkeys(("attr.driver.raw_exec", "attr.driver.exec"), '"1"'),
 }
+_OF_THE_CLUSTER = re.compile(r"\$\{attr\.(nomad|consul|vault|driver|plugins|os\.signals)\b")
+"""What Nomad itself needs of a node. It adds many of these to a job that it has accepted."""
 _FORMS = {
     **dict.fromkeys(("=", "==", "is"), "string({0}) =?= string({1})"),
     **dict.fromkeys(("!=", "not"), "string({0}) =!= string({1})"),
@@ -47,6 +48,8 @@ def requirements(constraints: Iterable[Stanza], copies: int) -> list[str]:
             if copies > 1 and constraint.text("RTarget") != "false":
                 cause = f'"{operand}" cannot be honoured: tasks may share a machine.'
                 constraint.source.refuse(cause, "Remove it.", constraint.origin)
+        elif _OF_THE_CLUSTER.match(constraint.text("LTarget")):
+            constraint.source.ignore(f"the constraint {_shown(constraint)}", constraint.origin)
         elif (test := _test(constraint)) is not None:
             tests.append(test)
         else:

@@ -21,6 +21,7 @@ from rota.model.job import Table
 from rota.model.validate import check_namespace, check_ports
 
 _USUAL_PRIORITY = 50
+_FIRST_OPEN_PORT = 1024
 _BOOKKEEPING = (
     *("CreateIndex", "ModifyIndex", "JobModifyIndex", "SubmitTime", "Version", "VersionTag"),
     *("Status", "StatusDescription", "Stable", "ParentID", "Dispatched", "NomadTokenID"),
@@ -55,6 +56,7 @@ def read(source: Source) -> JobDraft:
     name = stanza.text("Name") or stanza.text("ID") or source.name
     namespace = stanza.text("Namespace", "default")
     known = {"JOB_NAME": name, "JOB_ID": stanza.text("ID", name), "NAMESPACE": namespace}
+    known |= {"REGION": "global", "DC": "dc1"}
     variables = {f"NOMAD_{key}": text.escape(value) for key, value in known.items()}
     dispatched = {key: f"${{{key}}}" for key in params}
     job = _Job(stanza, _is_service(stanza), variables, _meta(stanza), dispatched)
@@ -169,16 +171,27 @@ def _ports(networks: list[Stanza]) -> dict[str, int]:
             for port in network.many(key):
                 static = port.get("Value") if key == "ReservedPorts" else None
                 number = nodes.whole(static, most=65535) if static else 0
-                ports[re.sub(r"\W", "_", port.text("Label"))] = number
-                if (to := port.get("To")) and nodes.whole(to, least=-1) not in (-1, 0, number):
-                    mend = "Remove it, and listen on the port in $NOMAD_PORT_label."
-                    port.source.refuse("a port cannot be mapped to another.", mend, to.origin)
+                ports[re.sub(r"\W", "_", port.text("Label"))] = _unmapped(port, number)
                 try:
                     check_ports(ports.items())
                 except InputError as error:
                     raise InputError(error.cause, error.mend or "Use fewer.", port.origin) from None
         network.close(usual={"Mode": "host"})
     return ports
+
+
+def _unmapped(port: Stanza, number: int) -> int:
+    """Tasks share the machine's network. Where any port will do, so will the one listened on."""
+    to = port.get("To")
+    if to is None or (inner := nodes.whole(to, -1, 65535)) in (-1, 0, number):
+        return number
+    if number or inner < _FIRST_OPEN_PORT:
+        mend = "Remove it, and listen on the port in $NOMAD_PORT_label."
+        port.source.refuse("a port cannot be mapped to another.", mend, to.origin)
+        return number
+    message = f"the task takes the machine's own port {inner}, so a machine runs one copy at most."
+    port.source.warn(message, to.origin)
+    return inner
 
 
 def _variables(job: _Job, group: str, index: str, ports: dict[str, int]) -> dict[str, str]:

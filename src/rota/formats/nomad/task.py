@@ -3,22 +3,22 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from rota.formats import nodes
+from rota.formats.launcher import ENTRY_POINT
 from rota.formats.nodes import Node
 from rota.formats.nomad.stanza import Stanza
 from rota.model import text
 from rota.model.draft import Setting
 
 _INTERPOLATION = re.compile(r"\$\{([A-Za-z0-9_.-]+)\}")
-_ENV_CALL = re.compile(r'\{\{ *env +"([\w.-]+)" *\}\}')
+_ENV_CALL = re.compile(r'(?:\{\{|(?<!\s)\s*+\{\{-) *env +"([\w.-]+)" *(?:\}\}|-\}\}\s*)')
 _OF_THE_NODE = re.compile(r"(attr|node|meta)\.")
-_MOUNTED = re.compile(r"(?<![\w}./-])/(?:local|alloc|secrets)\b")
+_MOUNTED = re.compile(r"(?<![\w}./-])/(local|alloc|secrets)\b")
+_VOLUME = re.compile(r"([^:,]+:/[^:,]*)((?::[\w,]+)?)")
 _CONTAINERS = ("docker", "podman")
 _PLAIN = ("raw_exec", "exec", "exec2", "java")
-_RUNSCRIPT = "/.singularity.d/runscript"
-"""Where Apptainer keeps an image's ENTRYPOINT and CMD."""
 _REFUSED = {
     "Artifacts": "Fetch the files in a prestart task.",
     "Vault": "Pass the secrets with --export.",
@@ -29,10 +29,8 @@ _REFUSED = {
     "Schedule": "Remove it.",
 }
 _REFUSED_CONFIG = {
-    **dict.fromkeys(
-        ("volumes", "mount", "mounts", "devices"), "Use container_flags of a provider."
-    ),
-    **dict.fromkeys(("privileged", "cap_add", "load", "work_dir"), "Remove it."),
+    **dict.fromkeys(("devices", "volume_driver"), "Use container_flags of a provider."),
+    **dict.fromkeys(("privileged", "cap_add", "load"), "Remove it."),
 }
 
 
@@ -73,6 +71,8 @@ class Task:
             self._read_template(template)
         self.image: Setting | None = None
         self.work_dir: list[str] = []
+        self.binds: list[str] = []
+        """For its container, as in `local/data:/data:ro`. Sources start from the task's folder."""
         self.argv = self._read_command(stanza.one("Config"))
         self.grace_s = stanza.seconds("KillTimeout") or None
 
@@ -152,7 +152,7 @@ class Task:
                 source.ignore(
                     "any ENTRYPOINT of the image", config.origin, "the command runs alone"
                 )
-            program = [*entry, *program] or [_RUNSCRIPT]
+            program = [*entry, *program] or [ENTRY_POINT]
         elif kind == "java":
             path = [word for part in words("class_path") for word in ("-cp", part)]
             jar = [word for part in words("jar_path") for word in ("-jar", part)]
@@ -166,14 +166,26 @@ class Task:
         if kind in _PLAIN[1:]:
             source.ignore(f'the isolation of the driver "{kind}"', driver.origin)
         argv = [*program, *words("args")]
-        if self.image and (mounted := _MOUNTED.search(" ".join([*argv, *self.env.values()]))):
-            mend = (
-                "Start the path with ${NOMAD_TASK_DIR}, ${NOMAD_ALLOC_DIR} or ${NOMAD_SECRETS_DIR}."
-            )
-            source.refuse(f"the container has no {mounted[0]}.", mend, config.origin)
-        self.work_dir = words("work_dir")[:1] if kind in _PLAIN else []
-        config.close(silent=("ports", "port_map"), refused=_REFUSED_CONFIG)
+        self.work_dir = words("work_dir")[:1]
+        if self.image:
+            texts = [*argv, *self.work_dir, *self.env.values(), *(file[2] for file in self.files)]
+            named_folders = sorted(set(_MOUNTED.findall(" ".join(texts))))
+            self.binds = [*(f"{name}:/{name}" for name in named_folders), *self._volumes(config)]
+        config.close(silent=("ports",), refused=_REFUSED_CONFIG)
         return argv
+
+    def _volumes(self, config: Stanza) -> Iterator[str]:
+        written = nodes.items(config.get("volumes") or Node([], config.origin))
+        for mount in (*config.many("mount"), *config.many("mounts")):
+            paths = [mount.text("source"), mount.text("target"), *["ro"] * mount.flag("readonly")]
+            bind = ":".join(paths) if mount.text("type") == "bind" else ""
+            written = [*written, Node(bind, mount.origin, quoted=True)]
+        for node in written:
+            if found := _VOLUME.fullmatch(self._fill(node)):
+                yield found[1] + ":ro" * ("ro" in found[2].lstrip(":").split(","))
+            else:
+                cause = "only a file or a folder can be mounted, with no comma in its path."
+                config.source.refuse(cause, 'Write it like "local/data:/data".', node.origin)
 
 
 def variable(name: str) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rota.formats import nodes
 from rota.formats.nodes import Node
+from rota.formats.shell import uncommented
 from rota.formats.source import Source
 from rota.model.errors import InputError, Origin, suggest
 
@@ -78,7 +79,7 @@ class _Reader:
         elif self._section is None and verb in _SECTIONS:
             self._statements(_SECTIONS[verb], _uncommented(line), origin)
         else:
-            self._add(self._section or "remote", "\n", line, origin)
+            self._add(self._section or "remote", "\n", uncommented(line), origin)
 
     def close_section(self) -> None:
         if self._test:

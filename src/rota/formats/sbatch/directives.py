@@ -25,7 +25,7 @@ tres-bind tres-per-task uid wait-all-nodes wckey wrap
 _FLAGS = """
 consolidate-segments contiguous exclusive get-user-env hold ignore-pbs nice no-kill no-requeue
 oom-kill-step overcommit oversubscribe parsable propagate quiet reboot requeue resv-ports share
-spread-job spread-segments stepmgr test-only use-min-nodes verbose wait
+spread-job spread-segments stepmgr test-only use-min-nodes verbose wait x11
 """
 """Some may have a value, but only after "="."""
 _SHORT = """
@@ -44,12 +44,13 @@ _SPELLINGS = {name: name for name in sorted(KNOWN)} | {
     "cluster": "clusters",
 }
 _PIECE = re.compile(r"""\\(.?)|"((?:[^"\\]|\\.)*+)"|'([^']*)'|([^\s"'\\#]+)|(\s+)|(#)|(["'])""")
-_NEARLY = re.compile(r"\s*#sbatch\s+-", re.IGNORECASE)
+_NEARLY = re.compile(r"\s*#sbatch\s+(?=-)", re.IGNORECASE)
 _FOREIGN = re.compile(r"#(PBS|BSUB|SLURM)\s")
 
 
 def read_header(source: Source) -> Directives:
     words: list[Node] = []
+    weaker: list[Node] = []
     in_header = True
     for number, line in enumerate(source.text.split("\n"), 1):
         origin = source.at(number)
@@ -60,13 +61,18 @@ def read_header(source: Source) -> Directives:
             words += _words(line.removeprefix("#SBATCH"), origin)
         elif not in_header:
             continue
+        elif meant := misplaced(line):
+            if not weaker:
+                message = "rota reads this line, but Slurm only #SBATCH in the first column."
+                source.warn(f"{message} To turn one off, start it with ##.", origin)
+            weaker += (Node(word, origin) for word in meant)
         elif _NEARLY.match(line):
-            source.ignore("this line", origin, "Slurm reads only #SBATCH, in the first column")
+            source.ignore("this line", origin, "it is taken for a comment, as by Slurm")
         elif foreign := _FOREIGN.match(line):
             source.ignore(f"#{foreign[1]}", origin)
         else:
             in_header = line.lstrip()[:1] in ("", "#")
-    found, rest = read_options(words)
+    found, rest = read_options([*weaker, *words])
     if rest and rest[0].value in ("hetjob", "packjob", ":"):
         cause = "a heterogeneous job cannot be run."
         source.refuse(cause, "Give each part a script of its own.", rest[0].origin)
@@ -74,6 +80,21 @@ def read_header(source: Source) -> Directives:
         mend = 'Start an option with "--", or put a value that has spaces in quotes.'
         raise rest[0].unlike("an option", mend)
     return found
+
+
+def misplaced(line: str) -> list[str]:
+    """The words of a directive that is indented or not in capitals, if it cannot be a comment.
+
+    One that shows how to submit the script, as in `#sbatch -a 1-9 run.sh`, has more than options.
+    """
+    if not (start := _NEARLY.match(line)):
+        return []
+    try:
+        words = list(_words(line[start.end() :], Origin("")))
+        found, rest = read_options(words)
+    except InputError:
+        return []
+    return [] if rest or not KNOWN.issuperset(found) else [str(word.value) for word in words]
 
 
 def read_options(words: Iterable[Node]) -> tuple[Directives, list[Node]]:

@@ -15,6 +15,8 @@ if [ "${SLURM_JOB_ID-}" != "${ROTA_SLURM_JOB:-none}" ]; then
         SLURM_TASKS_PER_NODE="$rota_tasks" SLURM_CPUS_ON_NODE="$ROTA_CPUS" \
         SLURM_JOB_CPUS_PER_NODE="$ROTA_CPUS" SLURM_JOB_USER="${USER-}" SLURM_CLUSTER_NAME=rota \
         SLURM_CPUS_PER_TASK=$((ROTA_CPUS > rota_tasks ? ROTA_CPUS / rota_tasks : 1))
+    # Some sites set SLURM_TMPDIR, and their scripts empty it without looking.
+    export SLURM_JOB_PARTITION=rota SLURM_JOB_QOS=normal SLURM_TMPDIR="$ROTA_SCRATCH"
     rota_export_stated
     [ "$ROTA_MEM_MIB" = 0 ] || export SLURM_MEM_PER_NODE="$ROTA_MEM_MIB"
     [ "$ROTA_ATTEMPT" = 1 ] || export SLURM_RESTART_COUNT=$((ROTA_ATTEMPT - 1))

@@ -124,6 +124,8 @@ class Layout:
         for name in given.keys() & names:
             self.settings[f"options.{name}"] = Setting(nodes.word(given[name]), given[name].origin)
         origin = next(given[name].origin for name in SPREAD if name in given)
+        if self.nodes == 1 and ("nodes" not in given or not nodes.word(given["nodes"]).isdigit()):
+            self.settings["spread"] = Setting(True, origin)
         if not given.keys() & {"cpus-per-task", "cpus-per-gpu"}:
             self.settings["options.cpus-per-task"] = Setting("1", origin)
         if "options.mem_per_cpu" in self.settings and "mem" not in self._source.options:

@@ -176,7 +176,9 @@ def _job_settings(given: Directives, source: Source, name: str) -> Layer:
     if nice := given.get("nice"):
         by = nodes.whole(nice, least=-MAX_NUMBER) if nice.value else 100
         layer["priority"] = Setting(-by, nice.origin)
-    if (after := given.get("dependency")) and "dependency" not in source.options:
+    if (after := given.get("dependency")) and after.value and "dependency" not in source.options:
+        if re.fullmatch(r"[0-9]+", nodes.text(after)):
+            after = after._replace(value=f"afterany:{after.value}")
         try:
             layer["after"] = Setting(slurm.read_dependencies(after), after.origin)
         except InputError as error:
