@@ -10,13 +10,18 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
+from rota.client.providers import providers
+from rota.model.requests import Selection
+from tests.support.looking import asking, client_of, tasks_of
 from tests.support.rota import Rota
 from tests.support.waiting import until
 
 PYTHON = "/usr/bin/python3"
 """One that every account can run."""
+LISTEN = 'listen = "127.0.0.1:0"'
 
 _PROGRAMS = {
     "slurm": {"sbatch": "submit", "squeue": "query", "sinfo": "describe"},
@@ -24,9 +29,8 @@ _PROGRAMS = {
 }
 
 
-def asking(question, what):
-    """`until`, for a question that costs a command each time."""
-    return until(lambda: question() or time.sleep(0.4), what)
+def pilots(cpus=2, most=2, idle="1s"):
+    return f'pilot = {{cpus = {cpus}, max = {most}, idle = "{idle}"}}'
 
 
 class Lab(Rota):
@@ -37,7 +41,7 @@ class Lab(Rota):
         self.env |= cluster.env
         self.tap = (NomadTap if cluster.engine == "nomad" else CommandTap)(cluster, self.env)
 
-    def use(self, settings="", server="", local=False, **replaced):
+    def table(self, name, settings="", **replaced):
         lines = {
             "engine": self.cluster.engine,
             "dir": self.dir,
@@ -46,24 +50,61 @@ class Lab(Rota):
             "address": self.tap.address,
             **replaced,
         }
-        provider = "".join(f'{key} = "{value}"\n' for key, value in lines.items() if value)
-        own = "cpus = 8\ngpus = []\ndefault = false" if local else "enabled = false"
-        self.configure(
-            f"[server]\n{server}\n[providers.local]\n{own}\n[providers.hpc]\n{provider}{settings}\n"
-        )
+        keys = "".join(f'{key} = "{value}"\n' for key, value in lines.items() if value)
+        return f"[providers.{name}]\n{keys}{settings}\n"
 
-    def provider(self):
-        return self.json("providers", "hpc")[0]
+    def use(self, *tables, server="", local="enabled = false"):
+        tables = tables or [self.table("hpc")]
+        self.configure(f"[server]\n{server}\n[providers.local]\n{local}\n{''.join(tables)}")
+
+    def use_the_usual(self):
+        """Only `hpc` takes work that names no provider."""
+        memory = (
+            '{"slurm.mem" = "512M", "htcondor.request_memory" = "512M", "nomad.memory" = "512"}'
+        )
+        self.use(
+            self.table("hpc", "max_jobs = 6"),
+            self.table("pilots", f"default = false\noptions = {memory}\n{pilots()}", mode="pilot"),
+            server='lost_after = "6s"',
+            local="cpus = 8\ngpus = []\ndefault = false",
+        )
+        self("server", "start")
+
+    @cached_property
+    def client(self):
+        return client_of(self)
+
+    def provider(self, name="hpc"):
+        return providers(self.client, [name])[0]
+
+    def tasks(self, reference):
+        return tasks_of(self, reference)
 
     def attempts(self, reference):
-        return [attempt for task in self.json("tasks", reference) for attempt in task["attempts"]]
+        return [attempt for task in self.tasks(reference) for attempt in task.attempts]
+
+    def allocations(self, reference):
+        return list(self.client.allocations(Selection(ids=[str(reference)])))
+
+    def why(self, reference):
+        return self.client.why(self.tasks(reference)[0].id).message
+
+    def finish(self, *jobs):
+        """Wait for them, and give the states of their tasks."""
+        selection = Selection(ids=list(map(str, jobs)))
+        until(lambda: self.client.progress(selection, 10).done, "the jobs to end", 120)
+        return {task.state for task in self.client.tasks(selection)}
 
     def native_id(self, reference):
         """Of its latest allocation, once the engine has that."""
         return asking(
-            lambda: [None, *(one["native_id"] for one in self.json("allocs", reference))][-1],
+            lambda: [None, *(one.native_id for one in self.allocations(reference))][-1],
             f"the engine to have {reference}",
         )
+
+    def polls(self, count):
+        enough = self.tap.count("query") + count
+        asking(lambda: self.tap.count("query") >= enough, f"{count} polls")
 
     def gated(self, name):
         """Shell text that notes each start, and ends once `open` is called."""
@@ -77,15 +118,19 @@ class Lab(Rota):
         return path.read_text().split() if path.exists() else []
 
     def await_start(self, name, count=1):
-        until(lambda: len(self.starts(name)) >= count, f"start {count} of {name}", 120)
+        asking(lambda: len(self.starts(name)) >= count, f"start {count} of {name}")
 
     def leavings(self):
         """All but the runner itself, which is kept for the next job."""
-        files = (path for path in self.dir.rglob("*") if path.is_file() or "rota-" in path.name)
-        return [path for path in files if path.suffix != ".pyz"]
+        found = []
+        for _, folders, files in os.walk(self.dir):  # Unlike `rglob`, it bears removals meanwhile.
+            found += [*files, *(name for name in folders if "rota-" in name)]
+        return [name for name in found if not name.endswith(".pyz")]
 
     def await_nothing_left(self):
-        until(lambda: not self.leavings(), "the provider's folder to be emptied")
+        with suppress(AssertionError):
+            until(lambda: not self.leavings() or time.sleep(0.2))
+        assert self.leavings() == []
         assert self.cluster.jobs() == []
 
     def close(self):
@@ -105,6 +150,11 @@ class Tap:
         self.log = self.folder / "calls"
         self.log.touch()
         self.victim = self.folder / "victim"
+
+    def reset(self):
+        self.log.write_text("")
+        for path in (*self.folder.glob("*.fault"), *self.folder.glob("pause")):
+            path.unlink()
 
     def count(self, kind):
         return self.log.read_text().split().count(kind)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.clusters.test_pilots import LISTEN, pilots
+from tests.clusters.lab import LISTEN, pilots
 from tests.support.clusters import only
 
 
@@ -39,11 +39,10 @@ def test_doctor_reads_the_config_and_probes_this_machine(rota):
     assert 'Did you mean "local"?' in rota("doctor", "lokal", expect=2).stderr
 
 
-def test_doctor_sends_a_probe_through_a_sound_cluster(lab):
-    lab.use()
-    assert {check["state"] for check in findings(lab).values()} == {"ok"}
-    assert lab.tap.count("submit") == 1
-    lab.await_nothing_left()
+def test_doctor_sends_a_probe_through_a_sound_cluster(usual):
+    assert {check["state"] for check in findings(usual, "hpc").values()} == {"ok"}
+    assert usual.tap.count("submit") == 1
+    usual.await_nothing_left()
 
 
 @pytest.mark.parametrize("cluster", only("slurm"), indirect=True)

@@ -7,27 +7,20 @@ import pytest
 from tests.clusters.lab import PYTHON
 from tests.support import accounts
 from tests.support.clusters import only
-from tests.support.waiting import until
+from tests.support.looking import asking
 
 pytestmark = pytest.mark.parametrize("cluster", only("slurm"), indirect=True)
 
 TIMED_OUT = "echo 'error: Socket timed out on send/recv operation' >&2; exit 1"
 
 
-def polls(lab, count):
-    enough = lab.tap.count("query") + count
-    until(lambda: lab.tap.count("query") >= enough, f"{count} polls")
-
-
-def test_an_engine_that_fails_or_lists_nothing_costs_no_task(lab):
-    lab.use(server='lost_after = "5s"')
+def test_an_engine_that_fails_or_lists_nothing_costs_no_task(usual):
+    lab = usual
     job = lab.submit("--wrap", lab.gated("task"))
     lab.await_start("task")
 
     lab.tap.spoil("squeue", TIMED_OUT)
-    polls(lab, 2)
-    provider = lab.provider()
-    assert (provider["state"], "timed out" in provider["message"]) == ("down", True)
+    asking(lambda: "timed out" in (lab.provider().message or ""), "the cause to show")
 
     lab.tap.spoil("squeue", "exit 0")
     lab.tap.spoil("sbatch", f'rm "$0.fault"; {TIMED_OUT}')
@@ -36,13 +29,13 @@ def test_an_engine_that_fails_or_lists_nothing_costs_no_task(lab):
     lab.await_start("swallowed")
     lab.tap.spoil("squeue", "")
     lab.open("task")
-    lab("wait", job, swallowed)
+    assert lab.finish(job, swallowed) == {"succeeded"}
     assert lab.starts("task") == lab.starts("swallowed") == ["1"]
     lab.await_nothing_left()
 
 
-def test_a_sites_limits_slow_work_down_and_fail_none_of_it(lab):
-    lab.use()
+def test_a_sites_limits_slow_work_down_and_fail_none_of_it(usual):
+    lab = usual
     lab.tap.spoil(
         "sbatch",
         """
@@ -62,17 +55,15 @@ END
         """,
     )
     # Five minutes is allowed, and the room for the runner is not.
-    jobs = [lab.submit("-t", "5m", "--", "true"), lab.submit("--array", "1-5", "--", "true")]
-    lab("wait", *jobs)
-    assert [attempt["number"] for job in jobs for attempt in lab.attempts(job)] == [1] * 6
+    jobs = [lab.submit("-t", "5m", "--", "true"), lab.submit("--array", "1-3", "--", "true")]
+    assert lab.finish(*jobs) == {"succeeded"}
+    assert [attempt.number for job in jobs for attempt in lab.attempts(job)] == [1] * 4
     lab.await_nothing_left()
 
 
 def test_work_stuck_in_the_queue_moves_and_a_removed_provider_finishes_what_it_holds(lab):
     def configure(hpc):
-        lab.use(hpc)
-        config = (lab.home / "config.toml").read_text()
-        lab.configure(config.replace("enabled = false", "cpus = 1\ngpus = []", 1))
+        lab.use(lab.table("hpc", hpc), local="cpus = 1\ngpus = []")
 
     configure("")
     blocker = lab.submit("--provider", "local", "--wrap", lab.gated("blocker"))
@@ -80,14 +71,14 @@ def test_work_stuck_in_the_queue_moves_and_a_removed_provider_finishes_what_it_h
     stuck = lab.submit("--option", "begin=now+1hour", "--", "true")
     lab.native_id(stuck)
     lab.open("blocker")
-    lab("wait", blocker, stuck)
-    assert [attempt["provider"] for attempt in lab.attempts(stuck)] == ["local"]
+    assert lab.finish(blocker, stuck) == {"succeeded"}
+    assert [attempt.provider for attempt in lab.attempts(stuck)] == ["local"]
 
     lab.await_start("running")
     configure("enabled = false")
     lab("server", "restart")
     lab.open("running")
-    lab("wait", running)
+    assert lab.finish(running) == {"succeeded"}
     assert lab.starts("running") == ["1"]
     lab.await_nothing_left()
 

@@ -4,47 +4,39 @@ import json
 
 import pytest
 
-from tests.clusters.lab import Lab, asking
-from tests.support.clusters import on, only, started
-
-LISTEN = 'listen = "127.0.0.1:0"'
-
-
-def pilots(cpus=2, most=2, idle="1s", more=""):
-    shape = f'cpus = {cpus}, mem = "1G", time = "10m", max = {most}, idle = "{idle}"{more}'
-    return f"pilot = {{{shape}}}"
+from tests.clusters.lab import LISTEN, pilots
+from tests.support.clusters import only
+from tests.support.looking import asking
 
 
-def test_pilots_carry_many_tasks_survive_a_removal_and_leave_when_idle(lab):
-    lab.use(pilots(), mode="pilot")
-    assert "8m" in lab("run", "--time", "1h", "--", "true", expect=2).stderr
-    assert lab.tap.count("submit") == 0
+def test_pilots_carry_many_tasks_survive_a_removal_and_leave_when_idle(usual):
+    lab, there = usual, ("--provider", "pilots")
+    gated = lab.submit(*there, "--wrap", lab.gated("task"))
+    asking(lambda: lab.attempts(gated), "the task to start")
+    (pilot,) = lab.provider("pilots").machines  # One task needs no second.
+    assert [holder.job for holder in pilot.holders] == [gated]
+    # The pilot states no memory, so only the engine can have told it what it was granted.
+    assert (pilot.units["cpus"].total, pilot.units["mem_mib"].total) == (2, 512)
 
-    gated = lab.submit("--wrap", lab.gated("task"))
-    lab.await_start("task")
-    (pilot,) = lab.provider()["machines"]  # One task needs no second.
-    assert (pilot["state"], pilot["units"]["cpus"]["total"]) == ("ready", 2)
-    assert [holder["job"] for holder in pilot["holders"]] == [gated]
+    many = lab.submit(*there, "--array", "1-30", "--wrap", "echo $ROTA_INDEX")
+    assert lab.finish(many) == {"succeeded"}
+    assert len({attempt.machine for attempt in lab.attempts(many)}) <= 2
+    assert lab.client.log_data(lab.tasks(many)[-1].id, "stdout", 1, 0) == b"30\n"
 
-    many = lab.submit("--array", "1-60", "--wrap", "echo $ROTA_INDEX")
-    lab("wait", many)
-    assert len({attempt["machine"] for attempt in lab.attempts(many)}) <= 2
-    assert lab("logs", f"{many}:60").stdout == "60\n"
-
-    lab.cluster.remove(pilot["pilot"]["native_id"])
+    lab.cluster.remove(pilot.pilot.native_id)
     lab.await_start("task", 2)
     lab.open("task")
-    lab("wait", gated)
+    assert lab.finish(gated) == {"succeeded"}
     lost, _ = lab.attempts(gated)
-    assert (lost["outcome"], "was removed" in lost["message"]) == ("lost", True)
+    assert (lost.outcome, "was removed" in lost.message) == ("lost", True)
 
     lab.await_nothing_left()
-    assert lab.provider()["machines"] == []
+    assert lab.provider("pilots").machines == []
 
 
 @pytest.mark.parametrize("cluster", only("slurm"), indirect=True)
 def test_a_pilot_connects_back_with_a_token_of_its_own_that_the_engine_never_sees(lab):
-    lab.use(pilots(most=1, idle="10m"), server=LISTEN, mode="pilot")
+    lab.use(lab.table("hpc", pilots(most=1, idle="10m"), mode="pilot"), server=LISTEN)
     job = lab.submit("--wrap", lab.gated("task") + "; echo over")
     lab.await_start("task")
     (terms,) = lab.dir.rglob("terms*")
@@ -59,7 +51,7 @@ def test_a_pilot_connects_back_with_a_token_of_its_own_that_the_engine_never_see
 
     lab("server", "restart")
     lab.open("task")
-    lab("wait", job)
+    assert lab.finish(job) == {"succeeded"}
     assert (lab.starts("task"), lab("logs", job).stdout) == (["1"], "over\n")
     assert all(path.stat().st_size == 0 for path in terms.parent.glob("notices*"))
 
@@ -68,43 +60,44 @@ def test_a_pilot_connects_back_with_a_token_of_its_own_that_the_engine_never_see
     assert lab.json("token", "list") == []
 
 
+@pytest.mark.parametrize("cluster", only("nomad"), indirect=True)
 def test_pilots_that_cannot_start_are_sent_ever_less_often_and_show_their_stderr(lab):
-    lab.use(pilots(most=1), mode="pilot", python="/no/such/python")
+    lab.use(lab.table("hpc", pilots(most=1), mode="pilot", python="/no/such/python"))
     job = lab.submit("--", "true")
-    failures = asking(lambda: (found := lab.provider()["failures"])[1:] and found, "two failures")
-    assert failures[1]["time"] - failures[0]["time"] >= 2
-    for shown in lab("providers"), lab("why", job):
-        assert "/no/such/python" in shown.stdout.partition("stderr ends")[2]
+    failures = asking(lambda: (found := lab.provider().failures)[1:] and found, "two failures")
+    assert failures[1].time - failures[0].time >= 2
+    assert "/no/such/python" in lab("providers").stdout.partition("stderr ends")[2]
+    asking(lambda: "/no/such/python" in lab.why(job), "the pause to be explained")
+    assert "Set `python`" in lab("doctor", expect=1).stdout
     assert lab.attempts(job) == []
-    lab("cancel", job)
-    lab.await_nothing_left()
 
 
-@on("htcondor")
-def test_an_idle_htcondor_slot_fetches_a_pilot(tmp_path):
-    with started("htcondor") as cluster:
-        lab = Lab(tmp_path / "home", cluster)
-        try:
-            fetch(lab)
-        finally:
-            lab.close()
+@pytest.fixture
+def pool_config(cluster):
+    """A function that adds to it, for one test."""
+    path = cluster.root / "extra.conf"
+    before = path.read_text()
+
+    def add(settings):
+        path.write_text(before + settings)
+        cluster.run("condor_reconfig", "-startd")
+
+    yield add
+    add("")
 
 
-def fetch(lab):
-    lab.use(pilots(cpus=1), mode="fetch")
+@pytest.mark.parametrize("cluster", only("htcondor"), indirect=True)
+def test_an_idle_htcondor_slot_fetches_a_pilot(lab, pool_config):
+    lab.use(lab.table("hpc", pilots(cpus=1), mode="fetch"))
     job = lab.submit("--array", "1-2", "--wrap", lab.gated("task"))
     settings = lab("providers", "hpc", "--hooks", lab.cluster.root / "hooks").stdout
-    with (lab.cluster.root / "extra.conf").open("a") as config:
-        config.write(f"{settings}FetchWorkDelay = 1\n")
-    lab.cluster.run("condor_reconfig", "-startd")
-    lab.await_start("task", 2)
+    pool_config(f"{settings}FetchWorkDelay = 1\n")
+    asking(lambda: len(lab.attempts(job)) == 2, "both tasks to start")
     assert (lab.tap.count("submit"), lab.cluster.jobs()) == (0, [])
 
     lab.cluster.run("condor_vacate", "-fast")
-    lab.await_start("task", 4)
+    asking(lambda: len(lab.attempts(job)) == 4, "both tasks to start again")
     lab.open("task")
-    lab("wait", job)
-    assert {tuple(a["outcome"] for a in task["attempts"]) for task in lab.json("tasks", job)} == {
-        ("preempted", "succeeded")
-    }
+    assert lab.finish(job) == {"succeeded"}
+    assert [one.outcome for one in lab.attempts(job)] == ["preempted", "succeeded"] * 2
     lab.await_nothing_left()

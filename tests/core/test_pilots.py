@@ -1,6 +1,7 @@
 import pytest
 
 from rota.core import events
+from rota.core.policy.pilots import Muster
 from rota.model.config import PilotConfig, ProviderConfig
 from rota.model.description import Cause, QueueDescription
 from rota.model.states import Outcome
@@ -50,6 +51,17 @@ def test_a_pilot_is_cut_to_its_queue_and_its_relay_offers_all_that_was_promised(
         assert shape.request.time_s == time_s
         life_s = shape.terms["time_s"]
         assert life_s - margin_s(life_s) > front.max_time_s + 10
+
+
+@pytest.mark.parametrize(
+    ("mem_mib", "asked"), [(None, None), (10, 4096), (3000, 6000), (5000, 8192)]
+)
+def test_a_pilot_with_no_memory_of_its_own_asks_for_what_waits(simulate, mem_mib, asked):
+    sim = simulate(hpc=ProviderConfig(engine="slurm", mode="pilot", pilot=PilotConfig(cpus=2)))
+    sim.sweep(2, mem_mib=mem_mib)
+    front = sim.core.state.fronts["hpc"]
+    wanted_mib = Muster(sim.core.state, front).memory_wanted("ana")
+    assert pilot_shape(front.settings, front.description, wanted_mib).request.mem_mib == asked
 
 
 def test_a_pilot_takes_many_tasks_and_is_released_once_idle(sim):

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from rota.engines import commands
+from rota.engines.guard import Guarded
 from rota.engines.interface import BusyError, Element, Phase, RefusedError
 from rota.engines.shell import OwnShell, UnreachableError
 from rota.engines.slurm import Slurm
@@ -41,6 +42,12 @@ def row(state, reason="None", *, job=7, tasks="N/A", status=0, restarts=0, names
 def test_the_id_is_read_from_a_whole_line_of_stdout(slurm, scripted, stdout, native_id):
     scripted.says("sbatch", stdout, stderr="99\n")
     assert slurm.call("submit", slurm.submission()) == [native_id]
+
+
+def test_an_adapter_that_trips_has_given_no_answer(slurm, monkeypatch):
+    monkeypatch.setattr(Slurm, "_clusters", lambda _: {}["oops"])
+    with pytest.raises(UnreachableError, match="KeyError"):
+        asyncio.run(Guarded(Slurm(slurm.config, OwnShell())).observe([JOB]))
 
 
 def test_the_cluster_that_took_a_job_is_the_one_asked_about_it(slurm, scripted):

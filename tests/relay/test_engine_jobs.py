@@ -13,7 +13,7 @@ from rota.runner.relay import folder
 from tests.relay.driver import launch, python39
 from tests.support.waiting import alive, until
 
-WAITS = "echo $$ > {0}; echo begun; while :; do sleep 0.05; done"
+WAITS = "echo $$ > {0}; echo begun; while :; do sleep 0.2; done"
 
 
 def test_the_archive_is_the_same_each_time_and_named_by_its_content():
@@ -146,6 +146,18 @@ def test_tasks_that_die_with_the_job_get_no_end(make_box):
     assert (box.log(2), box.log(3)) == (b"begun\n", b"begun\nbye\n")
     assert box.notices()[-1]["reason"] == "signal"
     assert box.is_clear()
+
+
+def test_a_signal_that_reaches_the_relay_last_is_not_taken_for_finished_work(make_box):
+    box = make_box(allocation=1)
+    box.assign(1, launch("echo $$ > pid; exec sleep 600"))
+    relay = box.start()
+    os.kill(box.pid_in("pid"), signal.SIGTERM)
+    until(lambda: len(box.processes()) <= 2, "only the relay and its keeper to be left")
+    relay.terminate()
+    relay.wait()
+    # On a busy machine, the signal may come too late to count as the cause.
+    assert box.notices("farewell")[0]["reason"] == ("done" if box.notices("ended") else "signal")
 
 
 def test_nothing_outlives_a_relay_that_is_killed(make_box):

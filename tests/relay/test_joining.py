@@ -11,10 +11,11 @@ from rota.runner import protocol
 from rota.runner.relay.https import Line
 from tests.relay.driver import python39
 from tests.support import accounts
+from tests.support.looking import asking, client_of, stdout_of, tasks_of
 from tests.support.rota import Rota
 from tests.support.waiting import alive, until
 
-WAITS = "echo $$ > pid.$ROTA_ATTEMPT; echo begun; until [ -e go ]; do sleep 0.02; done; echo done"
+WAITS = "echo $$ > pid.$ROTA_ATTEMPT; echo begun; until [ -e go ]; do sleep 0.1; done; echo done"
 
 
 def config(rota, server=""):
@@ -51,35 +52,42 @@ def pid_of(folder, attempt):
     return int(until(lambda: path.exists() and path.read_text(), f"attempt {attempt} to start"))
 
 
-def outcomes(rota, job):
-    return [[one["outcome"] for one in task["attempts"]] for task in rota.json("tasks", job)]
+def outcomes(rota, *jobs):
+    return [[one.outcome for one in task.attempts] for task in tasks_of(rota, *jobs)]
 
 
-@pytest.mark.parametrize("way", ["https", "folder"])
-def test_a_machine_works_through_a_crash_of_the_server(served, tmp_path, way):
-    rota = served
-    options = ["--dir", "shared"] if way == "folder" else []
-    env = by_https(rota) if way == "https" else {}
-    machine = join(rota, "--name", "box", "--cpus", 3, "--mem", "1G", *options, **env)
-    assert "/box with 3 CPUs, 1G." in machine.greeting
-
-    long = rota.submit("--wrap", WAITS, cwd=tmp_path)
-    until(lambda: rota("logs", long).stdout == "begun\n", "the log of a running task")
-    count = "echo $ROTA_INDEX >> count; test -z ${ROTA_TOKEN-}"
-    many = rota.submit("--array", "1-60", "--wrap", count, cwd=tmp_path)
-    until((tmp_path / "count").exists)
-    os.kill(rota.server_pid(), signal.SIGKILL)
-    (tmp_path / "go").touch()
-    rota("wait", long, many)
-
-    assert sorted(map(int, (tmp_path / "count").read_text().split())) == [*range(1, 61)]
-    assert outcomes(rota, long) + outcomes(rota, many) == [["succeeded"]] * 61
-    assert rota("logs", long).stdout == "begun\ndone\n"
+def test_machines_that_call_or_use_a_folder_work_through_a_crash_of_the_server(served, tmp_path):
+    rota, size = served, ("--name", "box", "--cpus", 3, "--mem", "1G")
+    machines = {
+        "runners": join(rota, *size, **by_https(rota)),
+        "near": join(rota, *size, "--dir", "shared"),
+    }
     (tmp_path / "noise").write_bytes(noise := os.urandom(5 * 2**20))
-    assert rota("run", "--", "cat", "noise", cwd=tmp_path, text=False).stdout == noise
+    count = "echo $ROTA_JOB $ROTA_INDEX >> count; test -z ${ROTA_TOKEN-}"
+    long, many = [], []
+    for name, machine in machines.items():
+        assert "/box with 3 CPUs, 1G." in machine.greeting
+        long.append(rota.submit("--provider", name, "--wrap", f"{WAITS}; cat noise", cwd=tmp_path))
+        asking(lambda: stdout_of(rota, long[-1]) == b"begun\n", "the log of a running task")
+    server = client_of(rota).server().pid
+    for name in machines:
+        many.append(
+            rota.submit("--provider", name, "--array", "1-60", "--wrap", count, cwd=tmp_path)
+        )
+    until((tmp_path / "count").exists)
+    os.kill(server, signal.SIGKILL)
+    (tmp_path / "go").touch()
+    rota("wait", *long, *many)
 
-    machine.send_signal(signal.SIGINT)
-    assert machine.wait() == 0
+    ran = sorted((tmp_path / "count").read_text().splitlines())
+    assert ran == sorted(f"{job} {index}" for job in many for index in range(1, 61))
+    assert outcomes(rota, *long, *many) == [["succeeded"]] * 122
+    for job in long:
+        assert rota("logs", job, text=False).stdout == b"begun\ndone\n" + noise
+
+    for machine in machines.values():
+        machine.send_signal(signal.SIGINT)
+        assert machine.wait() == 0
     until(lambda: not any((rota.work / "shared/mail").iterdir()), "the mailbox to go")
 
 
@@ -156,7 +164,7 @@ def test_a_pilot_whose_server_is_away_leaves_its_last_notices_in_its_folder(rota
     pilot = box.start(python)
     job = rota.submit("--wrap", WAITS)
     task = pid_of(rota.work, 1)
-    until(lambda: rota("logs", job).stdout, "its log")
+    asking(lambda: stdout_of(rota, job), "its log")
     assert not box.notices()
 
     os.kill(rota.server_pid(), signal.SIGKILL)
@@ -174,7 +182,7 @@ def test_a_lost_machine_ends_its_stale_task_before_it_takes_work_again(rota):
     stale = pid_of(rota.work, 1)
 
     machine.send_signal(signal.SIGSTOP)
-    until(lambda: outcomes(rota, job) == [["lost"]], "the machine to be lost")
+    asking(lambda: outcomes(rota, job) == [["lost"]], "the machine to be lost")
     assert alive(stale)
     machine.send_signal(signal.SIGCONT)
     fresh = pid_of(rota.work, 2)
@@ -192,7 +200,7 @@ def test_on_a_shared_server_a_machine_serves_only_whoever_joined_it():
         assert "for the work of" in hers.greeting
         waiting = ben.submit("--", "id", "-un")
         ana("run", "--", "true")
-        assert outcomes(ben, waiting) == [[]]
+        assert ben.json("tasks", waiting)[0]["attempts"] == []
 
         join(lab.admin, "--name", "for-all")
         ben("wait", waiting)

@@ -6,8 +6,10 @@ import signal
 
 import pytest
 
+from rota.client.providers import providers
 from tests.support import accounts
 from tests.support.clusters import on
+from tests.support.looking import asking, client_of, stdout_of, tasks_of
 from tests.support.rota import Rota
 from tests.support.sshd import Sshd
 from tests.support.waiting import until
@@ -74,7 +76,7 @@ def test_a_pipeline_is_staged_and_its_intermediate_is_not_sent_back(laptop, sshd
 
     laptop("run", "job.yaml", env={"NAMED": "named", "SECRET": "s3cr3t-value"})
 
-    assert laptop("logs", "1/use").stdout == f"hello named unset {sshd.user}\n"
+    assert stdout_of(laptop, "1/use").decode() == f"hello named unset {sshd.user}\n"
     assert (laptop.work / "logs/make.txt").read_text() == "words\nwords\ncommon\n"
     result = laptop.work / "result"
     assert sorted(os.listdir(result)) == ["empty", "link", "size"]
@@ -83,7 +85,7 @@ def test_a_pipeline_is_staged_and_its_intermediate_is_not_sent_back(laptop, sshd
     assert not (laptop.work / "undeclared").exists()
 
     again = laptop.submit("job.yaml", env={"NAMED": "named"})
-    assert {task["state"] for task in laptop.json("tasks", again)} == {"skipped"}
+    assert {task.state for task in tasks_of(laptop, again)} == {"skipped"}
 
     laptop.write("lacking.yaml", "steps:\n  a: {inputs: [data/words], run: 'true'}\n")
     lacking = laptop.submit("--hold", "lacking.yaml")
@@ -117,7 +119,7 @@ def submit(rota, output, script, **step):
 def test_a_closed_laptop_loses_nothing(laptop, sshd, slurm):
     laptop.use('mode = "pilot"\npilot = {cpus = 2, mem = "1G", time = "10m", max = 1}')
     far = laptop.far
-    script = f"echo ran >>{far}/runs; until [ -e {far}/go ]; do sleep 0.05; done; echo 1 >first"
+    script = f"echo ran >>{far}/runs; until [ -e {far}/go ]; do sleep 0.2; done; echo 1 >first"
     first = submit(laptop, "first", f"{script}; touch {far}/done")
     until((far / "runs").exists, "the task to start")
 
@@ -126,8 +128,9 @@ def test_a_closed_laptop_loses_nothing(laptop, sshd, slurm):
         second = submit(laptop, "second", f"cp {far}/done second", inputs=[f"{far}/done"])
         (far / "go").touch()
         until((far / "done").exists, "the task to end, unheard")
-        until(lambda: "Connection refused" in laptop("providers").stdout, "the cause to show")
-        os.kill(laptop.server_pid(), signal.SIGKILL)
+        client = client_of(laptop)
+        asking(lambda: "Connection refused" in (providers(client, ["hpc"])[0].message or ""))
+        os.kill(client.server().pid, signal.SIGKILL)
         assert laptop.json("tasks", second)[0]["state"] == "queued"
         assert len(slurm.jobs()) == 1
     finally:

@@ -35,7 +35,7 @@ def test_a_server_on_another_machine(rota, tmp_path):
         assert "login has no folder" in laptop("submit", "--", "true", cwd=only_here).stderr
         assert sshd.logins() == 1
 
-        job = rota.submit("--", "sh", "-c", "until [ -e go ]; do sleep 0.05; done")
+        job = rota.submit("--", "sh", "-c", "until [ -e go ]; do sleep 0.2; done")
         sessions = sshd.log.read_text().count("Starting session")
         waiting = laptop.popen("wait", job)
         until(lambda: sshd.log.read_text().count("Starting session") > sessions + 1, "an answer")

@@ -197,6 +197,9 @@ async def test_only_declared_outputs_of_an_awaited_attempt_come_home(world):
     await world.fetch(allocation, ended)
     assert world.files() == []
 
+    careless = world.run(await world.send(world.submit("echo 1 >result")))
+    assert careless["message"].endswith("is not brought home: 'result'.")
+
 
 @story
 async def test_a_failure_brings_home_what_it_made_and_a_checkpoint_takes_it_out_again(world):

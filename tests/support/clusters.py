@@ -11,12 +11,13 @@ import signal
 import subprocess
 import tempfile
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
 from tests.support import needs
+from tests.support.waiting import until
 
 ENGINES = ("slurm", "htcondor", "nomad")
 
@@ -99,6 +100,8 @@ class Cluster:
         pid = self._controller()
         os.kill(pid, signal.SIGSTOP)
         try:
+            # Each thread stops only when it next runs, which on a busy machine is not at once.
+            until(lambda: _thread_states(pid) <= {"T"}, "the controller to stop")
             yield
         finally:
             os.kill(pid, signal.SIGCONT)
@@ -114,6 +117,14 @@ class Cluster:
             for child in children
             if b"condor_schedd" in Path(f"/proc/{child}/cmdline").read_bytes()
         )
+
+
+def _thread_states(pid):
+    states = set()
+    for path in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(OSError):
+            states.add((path / "stat").read_text().rpartition(")")[2].split()[0])
+    return states
 
 
 @contextmanager

@@ -137,7 +137,7 @@ def _print_queues(chosen: Sequence[ProviderView]) -> None:
 def _print_machines(chosen: Sequence[ProviderView]) -> None:
     """Pilots and joined machines. A provider's only machine is its line in the first table."""
     _print_section(
-        ("MACHINE", "STATE", "HOST", "FOR", "ENGINE JOB", "TIME LEFT", "CPUS", "MEM", "GPUS"),
+        ("MACHINE", "STATE", "HOST", "OWNER", "ENGINE JOB", "TIME LEFT", "CPUS", "MEM", "GPUS"),
         (
             (
                 machine.name,

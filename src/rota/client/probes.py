@@ -13,7 +13,7 @@ from rota.model.requests import Action, Selection, Verb
 from rota.model.states import TaskState
 from rota.model.units import format_duration
 
-_PAUSE_S = 0.25
+_PAUSE_S = 0.5
 _CANCELLED_WITHIN_S = 10
 _DIR_MEND = "Set `dir` to a folder that the nodes see under the same path, and can write."
 _CONNECT_MEND = (
@@ -37,10 +37,9 @@ def probe(client: Client, names: Sequence[str], timeout_s: float) -> Iterator[Ch
         waiting = dict(jobs)
         while waiting:
             waited_s = time.monotonic() - began
-            for provider in routes.providers(client, list(waiting)):
-                job = waiting[provider.name]
-                if found := _fate(client, provider, job, waited_s, waited_s >= timeout_s):
-                    del waiting[provider.name]
+            for name, job in list(waiting.items()):
+                if found := _fate(client, name, job, waited_s, waited_s >= timeout_s):
+                    del waiting[name]
                     client.act(Verb.CANCEL, Action(selection=Selection(ids=[job])))
                     yield found
             time.sleep(_PAUSE_S if waiting else 0)
@@ -75,15 +74,14 @@ def _submit(client: Client, provider: str, jobs: dict[str, str]) -> Check | None
     return None
 
 
-def _fate(
-    client: Client, provider: ProviderView, job: str, waited_s: float, overdue: bool
-) -> Check | None:
-    name, (task,) = provider.name, client.tasks(Selection(ids=[job]))
+def _fate(client: Client, name: str, job: str, waited_s: float, overdue: bool) -> Check | None:
+    (task,) = client.tasks(Selection(ids=[job]))
     if task.state is TaskState.SUCCEEDED:
         host = client.log_data(task.id, "stdout", task.attempts[-1].number, 0)
         where = host.decode(errors="replace").strip()
         return _check(name, "ok", f"ran on {where}, after {format_duration(waited_s)}")
-    submitted = client.jobs([job])[0].submitted
+    # Only now, so that it has the failure which the task has met.
+    (provider,), submitted = routes.providers(client, [name]), client.jobs([job])[0].submitted
     for failure in provider.failures:
         if failure.time >= submitted and failure.job in (None, task.job):
             return _check(name, "failed", failure.message, _mend_of(failure))

@@ -121,6 +121,8 @@ class Front(Machine):
         most |= self.room.capacity
         if self.description.nodes or self.settings.gpus is not None:
             most[GPUS], stated[GPUS] = len(self.room.gpus), ceil(request.gpus)
+        if request.spread and self.settings.engine == "slurm":  # Only Slurm knows how it fits.
+            stated = {DISK: request.disk_mib}
         for name, amount in (*stated.items(), *request.resources):
             unknown = name not in most and self.name in request.providers
             if amount and amount > most.get(name, 0) and not unknown:

@@ -4,9 +4,10 @@ import asyncio
 import errno
 import os
 import pwd
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterable, AsyncIterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
 from rota.model.errors import RotaError
@@ -15,8 +16,6 @@ from rota.runner.errands import CHUNK, Append, Errand, Read, Remove, Rename, Run
 T = TypeVar("T")
 
 ERRAND_LIMIT_S = 120.0
-_THREADS = ThreadPoolExecutor(64, "errands")
-"""Not the loop's own few, which an engine that does not answer would soon take up."""
 
 
 class UnreachableError(RotaError):
@@ -111,6 +110,21 @@ async def _pieces(data: bytes) -> AsyncIterator[bytes]:
         yield data[start : start + CHUNK]
 
 
+async def in_thread(work: Callable[[], T]) -> T:
+    """A thread of its own: a silent engine would use up a pool, and hold up the server's exit."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
 class OwnShell(Shell):
     """This machine, as the server's account. Threads keep a stuck file system off the loop."""
 
@@ -122,7 +136,7 @@ class OwnShell(Shell):
 
         try:
             async with asyncio.timeout(timeout_s):
-                return await asyncio.get_running_loop().run_in_executor(_THREADS, work)
+                return await in_thread(work)
         except TimeoutError:
             raise UnreachableError("The file system does not answer.") from None
 

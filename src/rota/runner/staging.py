@@ -29,7 +29,9 @@ _OWN_ENDS = ("succeeded", "exit", "signal", "timeout", "out_of_memory", "missing
 """After any other, somebody is waiting for the room or the rerun, and not for half a result."""
 _IDLE = "idle"
 _ABANDONED_S = 3600
-_HINT = "Only its inputs and scripts were sent with it."
+_HINT = "Only its scripts were sent with it, and what its step lists in `inputs`."
+_LEFT = "Its step lists no `outputs`, so what it made is not brought home:"
+_NAMES_SHOWN = 5
 
 
 class Stage(TypedDict):
@@ -78,6 +80,7 @@ class Visit:
         self._work = f"{self._root}/work/{stage['name']}"
         self._folder = os.path.normpath(f"{self._work}/files/{stage['folder']}")
         self._upstream: Upstream | None = None
+        self._found: set[str] = set()
         self._relocate(cast(dict[str, Any], self.launch))
 
     def _relocate(self, launch: dict[str, Any]) -> None:
@@ -124,6 +127,7 @@ class Visit:
             raise LaunchError(f'Cannot lay out "{name}" on {where}: {error.strerror}.') from None
         except StoppedError as stop:
             return stop.halt
+        self._found = self._names()
         return None
 
     def _lay(self, top: str, digest: str, size: int) -> None:
@@ -145,6 +149,7 @@ class Visit:
         try:
             if not self._is_companion:
                 self._gather(result)
+                self._tell_of_leavings(result)
                 self._tidy()
         finally:
             if self._upstream:
@@ -153,6 +158,20 @@ class Visit:
             result["message"] = message.replace(f"{self._work}/files", "")
             if result["outcome"] in ("exit", "launch_error") and not self._stage["error"]:
                 result["message"] += f" {_HINT}"
+
+    def _tell_of_leavings(self, result: Result) -> None:
+        """A step that declares nothing was likely written for a folder that the nodes share."""
+        stage = self._stage
+        if result["outcome"] == "succeeded" and not stage["outputs"] and "message" not in result:
+            declared = {name.partition("/")[0] for name in stage["always"]}
+            if made := sorted(self._names() - self._found - declared):
+                result["message"] = f"{_LEFT} {', '.join(map(ascii, made[:_NAMES_SHOWN]))}."
+
+    def _names(self) -> set[str]:
+        try:
+            return {name for name in os.listdir(self._folder) if not name.startswith(".")}
+        except OSError:
+            return set()
 
     def _gather(self, result: Result) -> None:
         stage, succeeded = self._stage, result["outcome"] == "succeeded"

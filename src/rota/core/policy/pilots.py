@@ -74,6 +74,18 @@ class Muster:
             held[account] += 1
             yield Ask(front, account)
 
+    def memory_wanted(self, owner: str) -> tuple[int, int]:
+        """The most that one of the owner's ready tasks states, and that a pilot's worth does."""
+        one = full = 0
+        for lane in self._lanes():
+            request = lane.profile.request
+            if request.mem_mib and lane.step.job.record.owner == owner:
+                one = max(one, request.mem_mib)
+                full = max(
+                    full, request.mem_mib * (self._front.settings.pilot.cpus // request.cpus)
+                )
+        return one, full
+
     def _is_contested(self, pilots: list[Machine]) -> bool:
         """Whether there is more than one owner to think of. This is far cheaper than `_wanted`."""
         owners = {machine.record.account for machine in pilots}

@@ -1,6 +1,5 @@
 """Nomad's HTTP API, reached from wherever the provider's shell is."""
 
-import asyncio
 import inspect
 import json
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 
 from rota.engines import commands
 from rota.engines.nomad import transport
-from rota.engines.shell import Shell, UnreachableError
+from rota.engines.shell import Shell, UnreachableError, in_thread
 from rota.model.config import ProviderConfig
 from rota.runner.errands import Resolve
 
@@ -73,7 +72,7 @@ class Api:
         }
         listed = [list(call) for call in calls]
         if self._shell.host is None:
-            replies = await asyncio.to_thread(transport.exchange, site, listed)
+            replies = await in_thread(lambda: transport.exchange(site, listed))
         else:
             python = self._config.python
             if python.startswith("~"):

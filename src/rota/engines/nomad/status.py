@@ -62,6 +62,8 @@ def _outcome(allocation: Json, seen: AllocationDetail) -> Sighting:
 
     if _out_of_memory(allocation):
         return sighting(Cause.OUT_OF_MEMORY, "killed for using too much memory")
+    if "Restart Signaled" in last:  # The second run finds the first one's files, and exits.
+        return sighting(Cause.REMOVED, "somebody restarted it")
     if (end := last.get("Terminated")) and "Killing" not in last and phase is Phase.ENDED:
         if end.exit_code == TIMED_OUT:
             return sighting(Cause.TIMEOUT, "it ran past its time limit")
@@ -70,7 +72,7 @@ def _outcome(allocation: Json, seen: AllocationDetail) -> Sighting:
     if seen.preempted_by or seen.desired == "evict":
         return sighting(Cause.PREEMPTED, said)
     if seen.migrating:
-        return sighting(Cause.NODE_FAILED, f"its node is drained: {said}")
+        return sighting(Cause.NODE_FAILED, "its node was drained, or it was stopped by hand")
     if seen.state == "lost":
         return sighting(Cause.NODE_FAILED, said)
     if unstarted := next((last[kind] for kind in _UNSTARTED if kind in last), None):

@@ -47,6 +47,11 @@ class Outbox:
     def empty(self) -> bool:
         return not self._records
 
+    @property
+    def has_withheld(self) -> bool:
+        """Whether the end of some member is for the engine to explain."""
+        return bool(self._cut_short)
+
     def expect(self, order: Assign) -> None:
         self._launches[order["allocation"]] = order["members"]
 

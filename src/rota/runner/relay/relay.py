@@ -31,6 +31,10 @@ def margin_s(lifetime_s: float) -> float:
     return min(lifetime_s / 10, _LONGEST_MARGIN_S)
 
 
+def _sent(number: int) -> str:
+    return f"Its runner was sent {signal.Signals(number).name}."
+
+
 class Leaving(NamedTuple):
     reason: str
     """As in a `Farewell`; or `closed`, when there is nobody left to tell."""
@@ -86,8 +90,7 @@ class Relay:
                 leaving = self._serve()
             finally:
                 self.runner.finish()
-            self._say_farewell(leaving)
-            return leaving
+            return self._say_farewell(leaving)
         except ClosedError:
             return self.leaving or Leaving("closed", "The server has closed its mailbox.")
         finally:
@@ -151,8 +154,7 @@ class Relay:
                     self.leaving = self.leaving._replace(kill_at=now)
             elif self.outbox.signalled_at == NEVER:
                 self.outbox.signalled_at = self._signals.first_at
-                message = f"Its runner was sent {signal.Signals(number).name}."
-                self._leave(Leaving("signal", message, now + self._node.grace_s))
+                self._leave(Leaving("signal", _sent(number), now + self._node.grace_s))
                 self._tenancy.signal(signal.SIGTERM)
 
     def _consider_leaving(self, now: float) -> float:
@@ -232,19 +234,22 @@ class Relay:
         self.mailbox.send(notices)
         self._spoke_at = now
 
-    def _say_farewell(self, leaving: Leaving) -> None:
+    def _say_farewell(self, leaving: Leaving) -> Leaving:
         self.outbox.abandon("preempted" if leaving.evicting else None, leaving.message)
-        last = clean_line(Farewell(type="farewell", reason=leaving.reason, message=leaving.message))
-        moved_at = time.monotonic()
-        while last or not self.mailbox.delivered():
+        said, moved_at = False, time.monotonic()
+        while not said or not self.mailbox.delivered():
             now = time.monotonic()
             if self._signals.received and not leaving.evicting:
                 self.outbox.signalled_at = self._signals.first_at
             due = self.mailbox.exchange(now)[1]
-            if last and not self.mailbox.full:
+            if not said and not self.mailbox.full:
                 notices, more_at = self.outbox.take(now)
                 if not notices and self.outbox.empty:
-                    notices, last = last, b""
+                    if self._signals.received and self.outbox.has_withheld:
+                        # Its tasks had the signal first, and so its work seemed to be done.
+                        leaving = Leaving("signal", _sent(self._signals.received[0]))
+                    said, (reason, message, *_) = True, leaving
+                    notices = clean_line(Farewell(type="farewell", reason=reason, message=message))
                 self.mailbox.send(notices)
                 moved_at, due = now, now if notices else min(due, more_at)
             give_up_at = moved_at + self._farewell_s(leaving)
@@ -252,9 +257,10 @@ class Relay:
                 if (other := self.mailbox.last_resort()) is None:
                     trouble = self.mailbox.trouble or "the server is slow to answer"
                     print(f"rota: not all was reported: {trouble}.", file=sys.stderr)
-                    return
+                    return leaving
                 self.mailbox, moved_at = other, now
             self._signals.wait(min(due, give_up_at, now + 0.25) - now)
+        return leaving
 
     def _farewell_s(self, leaving: Leaving) -> float:
         """How long to wait for a mailbox that takes nothing."""

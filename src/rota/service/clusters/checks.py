@@ -12,7 +12,7 @@ from rota.model.provider_views import PYTHON_MEND, Check
 from rota.model.units import plural
 from rota.runner.errands import Remove, Resolve, Write
 from rota.service.clusters.jobs import trouble
-from rota.service.clusters.layout import offers_folder
+from rota.service.clusters.layout import base_folder, offers_folder
 from rota.service.clusters.provider import ClusterProvider
 from rota.service.clusters.sites import Site
 from rota.service.peers.checks import of_lender
@@ -78,7 +78,11 @@ async def _findings(provider: ClusterProvider, user: str) -> AsyncIterator[_Find
     except RefusedError as error:
         yield subject, "failed", error.cause, error.mend or "Change `options` in the config."
     except (RotaError, OSError) as error:
-        yield subject, "failed", trouble(error), getattr(error, "mend", "") or _MENDS[subject]
+        words = trouble(error)
+        if subject == "dir":
+            whose = f" for the account {site.account}" if site.account else ""
+            words = f"{base_folder(config)}{whose}: {words}"
+        yield subject, "failed", words, getattr(error, "mend", "") or _MENDS[subject]
 
 
 async def _commands(site: Site, config: ProviderConfig) -> _Finding:

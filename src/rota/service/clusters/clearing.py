@@ -98,6 +98,10 @@ class Clearer:
         return all(_is_to_stop(held.record) for held in holders) if holders else wish.stopping
 
     def _is_gone(self, job: Job, now: float) -> bool:
+        if job.sighting and job.sighting.cause is Cause.PREEMPTED:
+            # The engine may be starting it again, which would make its files anew.
+            settled = job.cancelled and self._is_overdue(job, now)
+            return settled and job.sighting.phase is Phase.ENDED
         if job.sighting:
             return job.sighting.phase is Phase.ENDED
         if not (job.cancelled or job.record.farewell):
@@ -106,9 +110,12 @@ class Clearer:
             return job.misses > 0
         return job.misses >= MISSES and now - job.since > UNLISTED_S  # It may be on its way.
 
+    def _is_overdue(self, job: Job, now: float) -> bool:
+        return now - self._spent_at[job.record.name] > _POLLS_TO_EXIT * self._jobs.config.poll_s
+
     def _is_doomed(self, job: Job, now: float) -> bool:
         """A job that is leaving by itself may do so, or the site's books would say cancelled."""
-        overdue = now - self._spent_at[job.record.name] > _POLLS_TO_EXIT * self._jobs.config.poll_s
+        overdue = self._is_overdue(job, now)
         if job.cancelled:
             return overdue and job.sighting is not None
         return overdue or not job.record.arrived or bool(job.sighting and job.sighting.cause)

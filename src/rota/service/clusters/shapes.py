@@ -59,7 +59,7 @@ def batch_shape(
     queue = queue_for(description, options) if description else None
     limits = (config.max_time_s, queue.max_time_s if queue else None)
     longest_s = min(filter(None, limits), default=None)
-    nodes = (queue and queue.nodes) or (description.nodes if description else [])
+    nodes = _nodes(description, options)
 
     time_s = bare_s = merged.time_s
     has_own_time = own_time_s not in (None, UNLIMITED_S)
@@ -84,12 +84,20 @@ def batch_shape(
     return Shape(replace(bare, time_s=time_s, mem_mib=mem_mib), options, terms, bare)
 
 
-def pilot_shape(config: ProviderConfig) -> Shape:
-    pilot = config.pilot
-    # A fetched job has no submit command to give it the site's default.
-    mem_mib = pilot.mem_mib or (
-        pilot.cpus * _FETCHED_MIB_PER_CPU if config.mode == "fetch" else None
-    )
+def pilot_shape(
+    config: ProviderConfig,
+    description: Description | None = None,
+    wanted_mib: tuple[int, int] = (0, 0),
+) -> Shape:
+    """`wanted_mib` is what the largest ready task states, and what a pilot full of such would."""
+    pilot, (one_mib, full_mib) = config.pilot, wanted_mib
+    mem_mib = pilot.mem_mib
+    if mem_mib is None and one_mib:  # The site's default may be too little.
+        nodes = _nodes(description, config.options)
+        wanted = max(full_mib, pilot.cpus * _mib_per_cpu(nodes))
+        mem_mib = _within(one_mib, wanted, max((node.mem_mib for node in nodes), default=None))
+    elif mem_mib is None and config.mode == "fetch":  # No submit command gives it a default.
+        mem_mib = pilot.cpus * _FETCHED_MIB_PER_CPU
     request = Request(
         cpus=pilot.cpus,
         mem_mib=mem_mib,
@@ -124,6 +132,13 @@ def time_advice(description: Description, options: Options, time_s: int, tasks: 
 def _within(stated: int, wanted: int, limit: int | None) -> int:
     """Room for the runner must not turn a request that fits into one that does not."""
     return min(wanted, max(stated, limit)) if limit else wanted
+
+
+def _nodes(description: Description | None, options: Options) -> Sequence[NodeShape]:
+    if description is None:
+        return []
+    queue = queue_for(description, options)
+    return (queue and queue.nodes) or description.nodes
 
 
 def _mib_per_cpu(nodes: Sequence[NodeShape]) -> int:

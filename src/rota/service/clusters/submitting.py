@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from rota.core import events
 from rota.core.machine import Allocation
+from rota.core.policy.pilots import Muster
 from rota.engines.interface import MAX_COUNT, BusyError, RefusedError, Submission
 from rota.engines.shell import UnreachableError
 from rota.model.description import Cause
@@ -49,7 +50,9 @@ class Submitter:
 
     def shape_of(self, carries: Carried) -> Shape:
         if isinstance(carries, str):
-            return pilot_shape(self._jobs.front.settings)
+            front, owner = self._jobs.front, self._jobs.owner_of(carries) or ""
+            wanted_mib = Muster(self._jobs.service.state, front).memory_wanted(owner)
+            return pilot_shape(front.settings, front.record.description, wanted_mib)
         shape = self._batch_shape(self._jobs.service.state.allocations[carries])
         return shape._replace(request=shape.bare) if carries in self._jobs.bare else shape
 

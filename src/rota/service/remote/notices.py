@@ -36,7 +36,7 @@ def read(line: bytes) -> Notice | None:
     """None for a line that is not a notice as the protocol has it. Unknown keys are kept."""
     try:
         notice: Notice = msgspec.json.decode(line)
-        known = msgspec.convert(notice, _SHAPES[notice["type"]])
+        known: Notice = dict(msgspec.convert(notice, _SHAPES[notice["type"]]))
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
     known.pop("staged", None)  # Staging judges that, and none of it is stored.

@@ -38,9 +38,12 @@ def why_pending(state: State, allocation: Allocation) -> Explanation | None:
 
 
 def why_frozen(state: State, step: Step, position: int) -> list[str]:
-    """What there is to add about a running task whose engine job is suspended."""
+    """What there is to add about a running task whose engine job is suspended, or out of reach."""
     for held, _ in holding(state, step.job, {step.index: RangeSet.of(position)}):
         job = held.machine.record.pilot or held.record
+        front = state.fronts.get(held.machine.provider)
+        if front and front.problem and front is not held.machine:
+            return [f"That may be out of date, because {front.name} is down: {front.problem}."]
         if job.pending:
             return [f"{held.machine.provider} says that its job {job.native_id} is {job.pending}."]
     return []
