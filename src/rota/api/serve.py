@@ -77,7 +77,7 @@ class _Server(Listeners):
         config = desk.service.config
         self._shared = config.access.shared
         self._socket = _public_socket(home, config)
-        self._roster = Roster(config.access, config.sharing.users)
+        self._roster = Roster(config.access, config.sharing.users, config.peers.values())
         self._cautions = list(cautions(home, config, self._roster, self._socket))
         self._lock = lock
         self._idle_exit_s = idle_exit_s
