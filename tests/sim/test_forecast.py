@@ -1,13 +1,19 @@
 """Forecasts and reports from a real database, whose history was made under a virtual clock."""
 
+import asyncio
+from types import SimpleNamespace
+
 import msgspec
 import pytest
 
+from rota.core import events
 from rota.model.analyses import AskForecasts, AskReplay, AskReport
 from rota.model.config import PilotConfig, ProviderConfig
+from rota.model.home import Home
 from rota.model.job import JobDependency, Retries, Table
 from rota.model.records import Commit, Counters
 from rota.model.states import Outcome
+from rota.service.analyses import Analyses
 from rota.sim import child
 from rota.sim.forecast import forecasts
 from rota.sim.history import reported
@@ -83,6 +89,35 @@ def test_a_machine_that_is_down_stays_down(sim):
     sim.sweep(3, time_s=10)
     assert after_s(sim, forecast(sim, 1).finish) == 20
     assert forecast(sim, 1, problems={"local": "its runner died"}).finish is None
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda sim: sim.finish("1/work:0"),
+        lambda sim: sim.hold("1/work:4"),
+        lambda sim: sim.apply(events.DrainMachine("local", sim.now + 1000)),
+    ],
+)
+def test_an_outlook_is_dropped_once_events_overtake_it(sim, tmp_path, monkeypatch, change):
+    async def in_this_process(_self, question, _within_s):
+        return msgspec.json.encode(forecasts(sim.store, sim.config, sim.now, question))
+
+    monkeypatch.setattr(Analyses, "_ask", in_this_process)
+    job = sim.job(sim.sweep(5, time_s=300))
+    service = SimpleNamespace(state=sim.core.state, clock=lambda: sim.now)
+    analyses = Analyses(service, Home(str(tmp_path), "config.toml"))
+    made = asyncio.run(analyses.forecast(job.id))
+    sim.advance(2)
+    assert analyses.outlook(job) is made
+    change(sim)
+    assert analyses.outlook(job) is None
+
+
+def test_a_drained_queuing_system_gives_no_finish(tmp_path):
+    sim = Simulation(tmp_path / "rota.db", hpc=ProviderConfig(engine="slurm"))
+    sim.apply(events.DrainMachine("hpc", sim.now))
+    assert forecast(sim, sim.submit(step(time_s=10))).finish is None
 
 
 def test_out_of_time_it_carries_on_the_rate_or_says_so(sim, monkeypatch):

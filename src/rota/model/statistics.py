@@ -122,6 +122,8 @@ class Moment(Struct, kw_only=True):
         )
         if self.latest - now < 0.5:
             return "at once"
+        if self.expected - now < 0.5:
+            return f"within {latest}"
         return f"in about {expected}" + (f" ({earliest} to {latest})" if earliest != latest else "")
 
 

@@ -6,14 +6,16 @@ import pickle
 import sys
 from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 
 from rota.core.job import Job
+from rota.core.state import State
 from rota.model.analyses import AskForecasts, AskReplay, AskReport, Inquiry
 from rota.model.errors import InputError, RotaError, UnavailableError
 from rota.model.home import Home
-from rota.model.records import JobRecord
+from rota.model.records import JobRecord, Phase
 from rota.model.statistics import Forecast, Moment
 from rota.model.views import ErrorView
 from rota.service.service import Service
@@ -32,13 +34,21 @@ _REST_PER_WORK = 20
 _LOOKED_AT = 20
 
 
+class _Stamp(NamedTuple):
+    """What makes a forecast out of date when it changes."""
+
+    course: object
+    progress: object
+    """This matters only to one that had no run times to go on, since now there may be some."""
+
+
 class Analyses:
     def __init__(self, service: Service, home: Home) -> None:
         self.service = service
         self._database = home.database
         self._on_network = on_network(home.dir)
         self._reporting = asyncio.Semaphore(2)
-        self._forecasts: dict[int, tuple[object, Forecast]] = {}
+        self._forecasts: dict[int, tuple[_Stamp, Forecast]] = {}
         """Each with what its job was like when it was made."""
         self._wanted: set[int] = set()
         self._forecasting: asyncio.Task[None] | None = None
@@ -84,9 +94,13 @@ class Analyses:
         return self.outlook(job)
 
     def _cached(self, job: Job, age_s: float) -> Forecast | None:
-        stamp, found = self._forecasts.get(job.id, (None, None))
+        if job.id not in self._forecasts:
+            return None
+        (then, found), stamp = self._forecasts[job.id], _stamp(self.service.state, job)
         now = self.service.clock()
-        if found is None or stamp != _stamp(job) or now - found.made > age_s:
+        if then.course != stamp.course or now - found.made > age_s:
+            return None
+        if found.basis in ("limits", "none") and then.progress != stamp.progress:
             return None
         awaited = found.finish if job.record.started is not None else found.start
         return None if awaited and awaited.latest < now - _FRESH_S else found
@@ -121,7 +135,7 @@ class Analyses:
     async def _refresh(self) -> None:
         state, began = self.service.state, self.service.clock()
         jobs = [state.jobs[job] for job in sorted(self._wanted) if job in state.jobs]
-        stamps, self._wanted = {job.id: _stamp(job) for job in jobs}, set()
+        stamps, self._wanted = {job.id: _stamp(state, job) for job in jobs}, set()
         places = {**state.machines, **state.fronts}
         question = AskForecasts(
             tuple(stamps),
@@ -170,9 +184,14 @@ class Analyses:
         raise RotaError("the process that reads the history died.", "The server's log says why.")
 
 
-def _stamp(job: Job) -> object:
-    """What makes a forecast out of date when it changes."""
-    return job.record.version, job.record.state, job.record.started
+def _stamp(state: State, job: Job) -> _Stamp:
+    record, counts = job.record, job.counts
+    lasting = (place for place in state.everywhere() if not place.record.pilot)
+    closed = {place.name for place in lasting if place.problem or place.record.drain}
+    stopped = counts[Phase.HELD], counts[Phase.CANCELLED]
+    # By doublings, so that a large job's forecast outlasts the end of one task.
+    progress = counts[Phase.SUCCEEDED].bit_length(), job.unfinished.bit_length()
+    return _Stamp((record.version, record.state, record.started, stopped, closed), progress)
 
 
 def _fact(record: JobRecord, now: float) -> Forecast:
