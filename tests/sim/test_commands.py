@@ -2,6 +2,10 @@
 
 import csv
 
+import pytest
+
+from rota.cli.simulate import simulate
+from rota.model.errors import InputError
 from tests.support.waiting import until
 
 PIPELINE = """
@@ -27,16 +31,21 @@ def test_simulate_compares_policies_and_writes_files_without_a_server(rota):
     assert not rota.processes()
 
 
-def test_simulate_refuses_bad_input_before_it_runs(rota):
+def test_simulate_refuses_bad_input_before_it_runs(rota, lab, monkeypatch):
+    assert "does not exist" in rota("simulate", "nothing.swf", expect=2).stderr
+    monkeypatch.chdir(lab.folder)
+    lab.write("mine.swf", "")
     for arguments, words in {
-        "nothing.swf": "does not exist",
         "synthetic --policy fair,eazy": 'Did you mean "easy"',
         "synthetic --broker least": "is not a broker",
         "synthetic --config none.toml": "does not exist",
         "synthetic --csv no/folder.csv": "cannot be written",
+        "mine.swf --csv ./mine.swf": "is read too",
+        "synthetic --csv a --html a": "is written by --csv too",
         "synthetic --since 1d": "only for history",
     }.items():
-        assert words in rota("simulate", *arguments.split(), expect=2).stderr
+        with pytest.raises(InputError, match=words):
+            simulate(arguments.split())
 
 
 def test_a_run_is_reported_replayed_and_learned_from(rota):

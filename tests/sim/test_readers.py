@@ -143,3 +143,14 @@ def test_a_bad_workflow_is_refused(text, cause):
 def test_a_bad_platform_is_refused(lab, line, cause):
     with pytest.raises(InputError, match=cause):
         lab.run(lab.trace((0, 1, 1)), f"[providers.x]\n{line}\n")
+
+
+def test_a_servers_own_config_runs_without_what_has_no_size(lab):
+    peer = '[peers.bio]\nurl = "https://bio.example.org:7447"\ntoken_file = "bio.token"\n'
+    trace = lab.trace((0, 1, 1))
+    for config, cpus in (
+        (peer, 8),
+        (f'[providers.local]\ncpus = 3\n[providers.hpc]\nengine = "slurm"\n{peer}', 3),
+    ):
+        machines = lab.run(trace, config).machines
+        assert {name: one.cpus for name, one in machines.items()} == {"local": cpus}

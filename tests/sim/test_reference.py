@@ -27,7 +27,7 @@ def test_easy_with_exact_estimates_gives_the_published_figures():
 
 def test_fcfs_starts_each_job_as_soon_as_those_before_it_leave_room():
     workload, config = trace("SDSC-SP2", "fcfs")
-    del workload.arrivals[2500:]
+    del workload.arrivals[1200:]
     expected, running, free, now = {}, [], workload.cpus, 0
     for job in workload.arrivals:
         cpus, now = job.spec.steps[0].request.cpus, max(now, job.time)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -50,6 +50,16 @@ def file_option(flag: str, meaning: str) -> _Decorator:
     return click.option(
         flag, f"{flag[2:]}_file", type=kind, metavar="FILE", callback=check, help=meaning
     )
+
+
+def check_apart(inputs: Iterable[str | None], outputs: Mapping[str, str | None]) -> None:
+    """`outputs` are by flag. None may replace an input, or another."""
+    taken = {os.path.realpath(path): "is read" for path in inputs if path and os.path.isfile(path)}
+    for flag, path in outputs.items():
+        if path and (os.path.isfile(path) or not os.path.exists(path)):
+            if use := taken.get(real := os.path.realpath(path)):
+                raise InputError(f'"{path}" {use} too.', "Name another file.", Origin(flag))
+            taken[real] = f"is written by {flag}"
 
 
 deadline_option = time_option("--deadline", "Count tasks that end later after submission as late.")

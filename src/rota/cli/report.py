@@ -32,6 +32,7 @@ def report(
     if job is not None and since_s:
         raise InputError("it cannot be combined with a job.", "Use one.", Origin("--since"))
     paths = {name.removesuffix("_file"): path for name, path in files.items() if path}
+    figures.check_apart((), {f"--{kind}": path for kind, path in paths.items()})
     stated = {"id": job, "since_s": since_s, "deadline_s": deadline_s}
     query = [(name, str(value)) for name, value in stated.items() if value is not None]
     query += [("export", kind) for kind in paths]

@@ -82,6 +82,8 @@ def simulate(
     from rota.client.scenarios import Choice, scenario
     from rota.sim import simulation, statistics
 
+    inputs = (chosen["workload"], chosen["config"], *chosen["rules"])
+    figures.check_apart(inputs, {"--csv": csv_file, "--html": html_file})
     # What a custom policy prints must not get into the data.
     with simulation.rare_collections(), redirect_stdout(sys.stderr):
         workload, config = scenario(Choice(**chosen))
@@ -147,10 +149,12 @@ def _remarks(workload: "Workload") -> list[str]:
 
 
 def _troubles(report: "Report") -> list[str]:
+    from rota.sim.wording import label
+
     if not report.failed_requests:
         return []
     return [
-        f"Under {report.policy}, {plural(report.failed_requests, 'task')} never finished: no "
+        f"Under {label(report)}, {plural(report.failed_requests, 'task')} never finished: no "
         "provider has what they ask for, or none lasts for as long as they run."
     ]
 

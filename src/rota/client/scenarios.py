@@ -15,6 +15,7 @@ from rota.model.config import LOCAL, PEER, Config, ProviderConfig
 from rota.model.errors import InputError, Origin
 from rota.model.home import Home
 from rota.model.job import StepSpec
+from rota.model.platform import Platform
 from rota.model.units import format_duration, plural
 from rota.model.workload import MAX_SIMULATED_TASKS, Arrival, Replay, Workload
 
@@ -221,30 +222,49 @@ def _sized(config: Config, workload: Workload, choice: Choice, own: bool = False
     """With a size for every provider. Only the user's `own` platform includes this machine."""
     providers = dict(config.providers)
     origin = Origin(choice.config) if choice.config else None
-    if not own and len(providers) > 1 and providers.get(LOCAL) == ProviderConfig():
-        del providers[LOCAL]
-        workload.notes.append(f"{LOCAL} is left out, since the config does not give its cpus.")
-    for name, provider in list(providers.items()):
+    left_out = _unsized(providers) if own else _left_out(providers, origin)
+    for name in left_out:
+        del providers[name]
+        workload.notes.append(f"{name} is left out, since the config does not give its cpus.")
+    for name, provider in providers.items():
         if provider.engine == LOCAL and (own or not (provider.cpus or workload.cpus)):
             providers[name] = _as_detected(provider)
-        elif provider.cpus:
-            continue
-        elif provider.mode != "direct":
+        elif not provider.cpus and provider.mode != "direct":
             providers[name] = _with_room_for_pilots(provider)
-        elif provider.engine == LOCAL:
+        elif not provider.cpus:
             providers[name] = replace(provider, cpus=workload.cpus)
-        elif own:
-            del providers[name]
-            workload.notes.append(f"{name} is left out, since the config does not give its cpus.")
-        else:
-            raise InputError(
-                f"a simulation needs to know how large {name} is.",
-                "Give it cpus, which are those of one node, and nodes.",
-                origin,
-            )
+    if not providers and left_out:
+        raise _unknown_size(left_out[0], origin)
     if not providers:
         raise InputError("there is no provider to simulate.", "Add one, with cpus.", origin)
     return replace(config, providers=providers)
+
+
+def _unsized(providers: dict[str, ProviderConfig]) -> list[str]:
+    return [
+        name
+        for name, one in providers.items()
+        if one.engine != LOCAL and one.mode == "direct" and not one.cpus
+    ]
+
+
+def _left_out(providers: dict[str, ProviderConfig], origin: Origin | None) -> list[str]:
+    """What a file does not size, unless it is plainly meant to be simulated."""
+    unsized, bare = _unsized(providers), providers.get(LOCAL) == ProviderConfig()
+    nothing_else = bare and len(providers) == len(unsized) + 1
+    for name in unsized:
+        one = providers[name]
+        if one.platform != Platform() or (nothing_else and one.engine != PEER):
+            raise _unknown_size(name, origin)
+    return [LOCAL, *unsized] if bare and not nothing_else else unsized
+
+
+def _unknown_size(name: str, origin: Origin | None) -> InputError:
+    return InputError(
+        f"a simulation needs to know how large {name} is.",
+        "Give it cpus, which are those of one node, and nodes.",
+        origin,
+    )
 
 
 def _as_detected(provider: ProviderConfig) -> ProviderConfig:
