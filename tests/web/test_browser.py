@@ -11,8 +11,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import needs
-from tests.support.rota import Rota
 from tests.support.waiting import until
+from tests.web.quick import Quick
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -60,7 +60,7 @@ steps:
 
 @pytest.fixture(scope="module")
 def chromium():
-    program = needs.program("chromium")
+    program = needs.program("chromium-headless-shell")
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=FRUGAL)
@@ -69,8 +69,9 @@ def chromium():
 @pytest.fixture(scope="module")
 def rota(chromium, tmp_path_factory):
     top = tmp_path_factory.mktemp("web")
-    driver = Rota(top / "home", top / "work")
+    driver = Quick(top / "home", top / "work")
     driver.configure(CONFIG)
+    driver("server", "start")
     yield driver
     driver.close()
 
@@ -200,6 +201,7 @@ def test_a_service_is_followed_preempted_drained_and_cancelled(rota, page):
     shows(page, ".log", "and one more")
     assert log.evaluate("log => [log.scrollTop, String(getSelection())]") == [0, "line 0"]
     expect(log).to_be_focused()
+    shows(page, "#usage", re.compile(r"Memory now\s*[\d.]+[KM]"))
     link(page, "setup").click()
     expect(log).to_have_text("prepared")
     shows(page, "#member-watcher", "running")
@@ -416,12 +418,12 @@ def test_an_open_page_keeps_an_idle_server_up_and_outlives_it(rota, page):
     page.goto("/jobs")
     rota("server", "stop", "--cancel")
     shows(page, "#pulse", "Reconnecting")
-    rota.configure(f'[server]\nidle_exit = "6s"\n{CONFIG}')
+    rota.configure(f'[server]\nidle_exit = "4s"\n{CONFIG}')
     rota("run", "-J", "after-restart", "--", "true")
     shows(page, "main", "after-restart")
     expect(page.locator("#pulse")).to_have_text("Live")
     # The job ended so long ago that a server with no page would have left.
-    shows(page, "tbody tr:first-child time", re.compile(r"^(9s|\d\ds|\dm) ago"))
+    shows(page, "tbody tr:first-child time", re.compile(r"^([6-9]s|\d\ds|\dm) ago"))
     page.goto("about:blank")
     until(lambda: "idle for" in rota.server_log(), "the server to leave")
     forgive(page, "Failed to load resource")

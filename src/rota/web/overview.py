@@ -11,6 +11,8 @@ from rota.web.failures import causes
 from rota.web.visit import Page, Visit
 
 _SHOWN = 8
+_CAUSES_SHOWN = 6
+"""Fewer than the finished jobs that stay in memory, or each view would read them all back."""
 _RECENT_S = 86400
 _CAUSES_COUNTED = 1000
 
@@ -41,7 +43,7 @@ def overview(visit: Visit) -> Page:
             ],
             "waiting_jobs": len(waiting),
             "troubled_jobs": len({one.job for one in failures}),
-            "causes": causes(visit, failures[:_SHOWN]),
+            "causes": causes(visit, failures[:_CAUSES_SHOWN]),
             "providers": [(place, capacity.meters_of(place)) for place in places],
             "colours": capacity.colours(visit),
         },

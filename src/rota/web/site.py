@@ -15,6 +15,7 @@ from msgspec import json
 from rota.model.access import Caller
 from rota.model.errors import ForbiddenError, InputError, NotFoundError
 from rota.service.desk import Desk
+from rota.service.gauges import Gauges
 from rota.sim.page import stylesheet
 from rota.web import capacity, job, lists, logs, overview, shares, work
 from rota.web.charts import Charts
@@ -47,6 +48,7 @@ class Site:
         self._rested_at = 0.0
         # A page that rested any longer would let the server leave as idle.
         self._latest_s = min(_LATEST_S, desk.service.config.idle_exit_s / 3 or _LATEST_S)
+        gauges = Gauges(desk.service)
         self._routes: dict[str, Callable[..., Page]] = {
             "/": overview.overview,
             "/jobs": lists.jobs,
@@ -55,8 +57,8 @@ class Site:
             "/jobs/([0-9]{1,18})/allocations": lists.allocations,
             "/jobs/([0-9]{1,18})/versions": job.versions,
             "/jobs/([0-9]{1,18})/report": partial(job.report, Charts(desk)),
-            "/tasks/([0-9]{1,18}/[^/]+:[0-9]{1,18})": work.task,
-            "/allocations/(a[0-9]{1,18})": work.allocation,
+            "/tasks/([0-9]{1,18}/[^/]+:[0-9]{1,18})": partial(work.task, gauges),
+            "/allocations/(a[0-9]{1,18})": partial(work.allocation, gauges),
             "/providers": capacity.providers,
             "/shares": shares.shares,
         }

@@ -5,6 +5,7 @@ from rota.model.errors import NotFoundError
 from rota.model.views import AllocationView, AttemptView, TaskView
 from rota.service import views
 from rota.service.allocation_views import allocation_view
+from rota.service.gauges import Gauges
 from rota.service.logs import Stream
 from rota.service.lookup import Subject
 from rota.web import logs
@@ -13,7 +14,7 @@ from rota.web.visit import Page, Visit
 _MEMBERS = 20
 
 
-def task(visit: Visit, text: str) -> Page:
+def task(gauges: Gauges, visit: Visit, text: str) -> Page:
     desk = visit.desk
     subject = desk.lookup.subject(text, visit.caller.name)
     owner = subject.job.record.owner
@@ -22,6 +23,7 @@ def task(visit: Visit, text: str) -> Page:
     attempts, wanted = detail.task.attempts, visit.number("attempt")
     attempt = next((one for one in attempts if one.number == wanted), attempts and attempts[-1])
     values = _shared(visit, subject, detail.task, attempt or None, subject.id)
+    values["using"] = gauges.of(subject.id, attempt or None)
     held = next(
         (one for one in detail.allocations if attempt and one.id == attempt.allocation), None
     )
@@ -29,7 +31,7 @@ def task(visit: Visit, text: str) -> Page:
     return Page("task", values | {"detail": detail, "job": detail.job, "held": held})
 
 
-def allocation(visit: Visit, text: str) -> Page:
+def allocation(gauges: Gauges, visit: Visit, text: str) -> Page:
     """Why, usage and output are those of the chosen member, or of the first yet to succeed."""
     desk, name = visit.desk, visit.caller.name
     subject, record = desk.lookup.subject(text, name), desk.lookup.allocation(text)
@@ -48,6 +50,7 @@ def allocation(visit: Visit, text: str) -> Page:
     values = _shared(
         visit, subject, its, attempt, chosen if "/" in chosen else f"{held.id}/{chosen}"
     )
+    values["using"] = gauges.of(subject.id, attempt)
     page = visit.slice(len(held.states), _MEMBERS)
     held.states = _in_running_order(held)[page.start : page.stop]
     values |= {"held": visit.shown(owner, held), "job": views.job_view(job.record)}
