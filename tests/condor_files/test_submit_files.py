@@ -98,6 +98,8 @@ def test_requests_policy_and_attributes_become_settings(plan):
     assert step.attributes == {"Site": "C:\\lab", "Twice": 4, "RequestTwo": 2}
     assert step.argv[1:] == ["${ROTA_CPUS}", "512", "7", "4"]
     assert (step.retries.attempts, step.retries.final_exit_codes) == (3, (2,))
+    token = step_of(plan, "request_memory = 1MB")
+    assert (token.request.mem_mib, token.mem_floor_mib, step.mem_floor_mib) == (1, 128, 0)
     assert plan("x.sub", ECHO + "hold = True\nqueue").job.held
 
 

@@ -27,6 +27,7 @@ def test_a_slurm_script_finds_what_it_would_under_slurm(rota):
         """#!/bin/bash -l
 #SBATCH -n 2 --mem-per-cpu=200 -p short
 echo "$PWD" "$SLURM_SUBMIT_DIR" "$SLURM_JOB_NAME" "$@"
+scontrol show job "$SLURM_JOB_ID" | sed -n 's/ *Command=//p'
 echo $SLURM_NTASKS $SLURM_CPUS_PER_TASK $SLURM_NNODES $SLURM_JOB_PARTITION $OMP_NUM_THREADS
 scontrol show hostnames "$SLURM_JOB_NODELIST"
 srun -l --cpu-bind none sh -c 'echo $SLURM_PROCID; exit $SLURM_PROCID' | sort
@@ -35,8 +36,9 @@ srun -n1 -o "rank-%j-%t" echo alone && cat rank-$SLURM_JOB_ID-0
 """.replace("\n", "\r\n"),
     )
     said = rota("run", "scripts/a.sbatch", "--mem", "$x y").stdout
-    expected = [f"{rota.work} {rota.work} a.sbatch --mem $x y", "2 1 1 short 1", HOST]
-    assert said.splitlines()[-7:] == [*expected, "0: 0", "1: 1", "worst 1", "alone"]
+    expected = [f"{rota.work} {rota.work} a.sbatch --mem $x y", f"{rota.work}/scripts/a.sbatch"]
+    expected += ["2 1 1 short 1", HOST]
+    assert said.splitlines()[-8:] == [*expected, "0: 0", "1: 1", "worst 1", "alone"]
     (written,) = rota.work.glob("slurm-*.out")
     assert written.read_text() == said
 

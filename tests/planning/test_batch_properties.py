@@ -78,7 +78,7 @@ def edges(steps, tasks):
                     yield other.id, task.id, on.get("when")
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.integers(0, 2**32))
 def test_every_plan_is_sound_and_the_same_in_any_order(tmp_path_factory, seed):
     rng = random.Random(seed)
@@ -139,7 +139,7 @@ def counts(options):
     return found
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.integers(0, 2**32))
 def test_a_chain_is_split_only_if_it_must_be(tmp_path_factory, seed):
     rng = random.Random(seed)

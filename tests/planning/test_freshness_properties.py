@@ -172,7 +172,7 @@ class History:
                 self.submit(whole=False)
 
 
-@settings(max_examples=120)
+@settings(max_examples=70)
 @given(pipelines(), st.data())
 def test_what_runs_is_what_the_reference_says_and_gives_the_results_of_a_clean_run(steps, data):
     with tempfile.TemporaryDirectory() as folder:

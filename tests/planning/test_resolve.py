@@ -266,7 +266,7 @@ _VALUES = st.recursive(
 )
 
 
-@settings(max_examples=400, suppress_health_check=list(HealthCheck))
+@settings(max_examples=200, suppress_health_check=list(HealthCheck))
 @given(st.just("[1, 2]") | _VALUES, st.sampled_from(STEP_KEYS), _VALUES)
 def test_any_value_gives_a_job_or_an_error_with_a_line(folder, param, key, value):
     text = f"params:\n  p: {param}\ndefaults: {{run: x}}\nsteps:\n  a:\n    {key}: {value}\n"

@@ -80,7 +80,9 @@ def recognise(text: str, path: str) -> str:
         return "script"
     if re.search(_NOMAD, text, re.IGNORECASE) and not _STEPS.search(text):
         return "nomad"
-    if path.lower().endswith(_JOB_FILE_ENDINGS) or _JOB_FILE.search(text) or not text.strip():
+    if not text.strip():
+        return _ENDINGS.get(_ending(path), "job")
+    if path.lower().endswith(_JOB_FILE_ENDINGS) or _JOB_FILE.search(text):
         return "job"
     found = _shown(_SIGNS, head) or _ENDINGS.get(_ending(path)) or _shown(_FAINT_SIGNS, head)
     return found or ("job" if _KEY.search(head) else "commands")

@@ -113,6 +113,8 @@ class StepSpec(Spec, frozen=True, kw_only=True):
     """Whether a task's index is the value of its one numeric parameter, as with `--array`."""
     after: list[Dependency] = []
     request: Request = Request()
+    mem_floor_mib: Annotated[int, Meta(ge=0, le=128)] = 0
+    """A task that uses less memory is not killed for it, however little it asked for."""
     auto: list[Literal["mem", "time"]] = []
     """What the server sizes from earlier runs of this step."""
     retries: Retries | None = None

@@ -18,6 +18,7 @@ _STEP = {
     **{key: key for key in ("priority", "max_parallel", "preemptible", "replicas", "restart")},
     **{key: key for key in ("overflow", "category", "abort_on", "pty")},
     "grace": "grace_s",
+    "mem_floor": "mem_floor_mib",
 }
 _REQUEST = {
     **{key: key for key in ("cpus", "gpus", "gpu_type", "requires", "rank", "ports", "spread")},

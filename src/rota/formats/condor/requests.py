@@ -12,7 +12,8 @@ from rota.model.limits import MAX_NUMBER
 
 _SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+)\s*(?:([kmgtp])i?)?(b?)", re.IGNORECASE)
 _KIB, _MIB = 2**10, 2**20
-_TINY_MIB = 32
+_TOKEN_MIB, _SMALLEST_SLOT_MIB = 32, 128
+"""Many files ask for a megabyte or so, and count on the pool to round it up."""
 _GPU_MEMORY = re.compile(r"GlobalMemoryMb\s*(>=?)\s*([0-9]{1,9})", re.IGNORECASE)
 _GPU_TYPE = re.compile(r'DeviceName\s*=\??=\s*"([^"]+)"', re.IGNORECASE)
 _FOR_HTCONDOR = (
@@ -41,11 +42,8 @@ def read_requests(commands: Commands) -> tuple[Layer, dict[str, object]]:
             stated[f"request{name}"] = amount
             amount = math.ceil(amount * unit / _MIB) if unit else amount
             layer[key] = commands.setting(f"request_{name}", amount)
-    if "mem" in layer and layer["mem"].value < _TINY_MIB:
-        message = "so little memory is a real limit here, where a pool would round it up."
-        commands.reading.warn(
-            f"{message} If tasks die of it, give --mem 128M.", layer["mem"].origin
-        )
+    if "mem" in layer and layer["mem"].value < _TOKEN_MIB:
+        layer["mem_floor"] = commands.setting("request_memory", _SMALLEST_SLOT_MIB)
     for definition in commands.starting("request_"):
         command, name = definition.name.lower(), definition.name[len("request_") :]
         if (

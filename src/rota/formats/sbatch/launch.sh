@@ -1,5 +1,5 @@
 # Runs the command in "$@" with the variables and commands that a script expects of Slurm.
-# It is given $rota_copy, $rota_job_id, $rota_tasks, $rota_srun and rota_export_stated.
+# It is given $rota_script, its $rota_copy, $rota_job_id, $rota_tasks, $rota_srun and rota_export_stated.
 chmod u+x "$rota_copy"
 rota_folder=${rota_copy%/*}/.bin
 
@@ -31,6 +31,12 @@ if [ "${SLURM_JOB_ID-}" != "${ROTA_SLURM_JOB:-none}" ]; then
         set -- "BASH_FUNC_$rota_name%%=() { \"\$ROTA_SCRATCH/.slurm/.bin/$rota_name\" \"\$@\"; }" "$@"
     done
     PATH=$rota_folder:$PATH
+    {
+        printf 'JobId=%s JobName=%s\n' "$SLURM_JOB_ID" "$SLURM_JOB_NAME"
+        printf '   %s\n' JobState=RUNNING "Partition=$SLURM_JOB_PARTITION" "NodeList=$rota_host" \
+            "NumNodes=1 NumCPUs=$ROTA_CPUS NumTasks=$rota_tasks CPUs/Task=$SLURM_CPUS_PER_TASK" \
+            "Command=$rota_script" "WorkDir=$PWD"
+    } >"$rota_folder/.job"
 fi
 # Each task of the script would otherwise start a thread for every CPU of the job.
 [ "${OMP_NUM_THREADS-}" != "$ROTA_CPUS" ] || OMP_NUM_THREADS=${SLURM_CPUS_PER_TASK:-1}

@@ -58,6 +58,7 @@ def scene(
     launcher.lines = [
         *opening,
         f"rota_copy={launcher.value(copy)} rota_job_id={identity.job_id} rota_tasks={tasks}",
+        f"rota_script={launcher.value(text.escape(os.path.abspath(source.path)))}",
         'mkdir -p "${rota_copy%/*}/.bin" || exit',
         f'printf %s {" ".join(map(launcher.value, pieces))} >"$rota_copy" || exit',
         launcher.shift,

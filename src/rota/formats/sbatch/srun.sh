@@ -1,9 +1,12 @@
 #!/bin/sh
-# Stands in for srun, and for `scontrol show hostnames`, in a script on one node without Slurm.
+# Stands in for srun, and for `scontrol show`, in a script on one node without Slurm.
 fail() { echo "${0##*/}: error: $1 needs Slurm, and rota is running this job without it" >&2; exit 1; }
 if [ "${0##*/}" = scontrol ]; then
-    case "$1 ${2-}" in "show hostname"* | "show hostlist") ;; *) fail "\"$*\"" ;; esac
-    echo "${3:-$SLURM_JOB_NODELIST}" | tr , '\n'
+    case " $* " in
+        " show hostname"* | " show hostlist "*) echo "${3:-$SLURM_JOB_NODELIST}" | tr , '\n' ;;
+        *" show"*" job"*[\ =]"$SLURM_JOB_ID "*) cat "${0%/*}/.job" ;;
+        *) fail "\"$*\"" ;;
+    esac
     exit
 fi
 
