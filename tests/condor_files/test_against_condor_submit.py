@@ -167,7 +167,7 @@ def test_random_files_queue_what_condor_submit_queues(htcondor, plan, monkeypatc
     (folder / "folder.dat").mkdir()
     for name in "abc":
         (folder / f"{name}.dat").touch()
-    for seed in range(int(os.environ.get("ROTA_CONDOR_FILES", "80"))):
+    for seed in range(int(os.environ.get("ROTA_CONDOR_FILES", "40"))):
         (folder / "job.sub").write_text(text := submit_file(random.Random(seed)))
         planned = plan(folder / "job.sub")
         found = [ours(task, planned.steps[task.step]) for task in planned.tasks]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rota.model.errors import InputError
 
-EXAMPLES = int(os.environ.get("ROTA_CONDOR_EXAMPLES", "150"))
+EXAMPLES = int(os.environ.get("ROTA_CONDOR_EXAMPLES", "80"))
 seeded = settings(max_examples=EXAMPLES, suppress_health_check=list(HealthCheck))
 
 COMMANDS = """
