@@ -31,15 +31,15 @@ def test_under_root_a_launch_names_its_owner_even_if_the_server_is_not_shared(tm
         assert "SECRET" in environment["variables"]
 
 
-def test_an_eviction_stops_as_preempted_unless_the_task_is_cancelled(tmp_path):
+def test_an_eviction_stops_as_preempted_and_still_hurries_a_task_that_is_cancelled(tmp_path):
     state, record = placed(tmp_path, ProviderConfig(cpus=1))
 
-    def order():
-        [only] = Orders().of(state, [Recall(record)])
-        return only["type"], only.get("outcome"), only.get("message")
+    def orders():
+        given = Orders().of(state, [Recall(record)])
+        return [(one["type"], one.get("outcome"), one.get("message")) for one in given]
 
-    assert order() == ("recall", None, None)
+    assert orders() == [("recall", None, None)]
     record.eviction = "Ben needs it."
-    assert order() == ("stop", "preempted", "Ben needs it.")
+    assert orders() == [("stop", "preempted", "Ben needs it.")]
     record.members[0].cancelled = True
-    assert order() == ("stop", None, None)
+    assert orders() == [("stop", None, None), ("stop", "preempted", "Ben needs it.")]

@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from tests.support import needs
 from tests.support.waiting import alive, until
 
 
@@ -104,6 +105,17 @@ def test_a_deadline_ends_a_cleanup_and_the_task_keeps_its_result(runner):
     runner.pid_in("pid")
     runner.send("stop", allocation=number, member=0, outcome="preempted", within_s=0.05)
     assert told(runner, number)[-2:] == ["cleanup preempted", "0 succeeded"]
+
+
+def test_a_guest_has_one_grace_for_all_that_it_runs_even_when_cancelled(runner):
+    needs.root("to run as a guest account")
+    stubborn = "trap '' TERM; sleep 1000"
+    companions = around(cleanup=stubborn, watch=stubborn)
+    guest = {"guest": True, "account": "nobody", "dir": "/", "grace_s": 1}
+    number = runner.assign(runner.launch(stubborn, companions=companions, **guest))
+    runner.record("companion", number)
+    runner.send("stop", allocation=number, member=0)
+    assert told(runner, number)[-1] == "0 cancelled"
 
 
 def test_a_port_is_given_once_among_runners_and_again_after_its_release(start):

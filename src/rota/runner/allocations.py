@@ -126,7 +126,7 @@ class Allocations:
         allocation = self.held.get(number)
         if allocation is None or allocation.member != member:
             return
-        if allocation.companions and halt.outcome != "cancelled":
+        if allocation.companions:
             allocation.companions.hurry(halt)
         if number in self._starting:
             self._abandon(allocation, verdict.unstarted(halt.outcome, halt.message))

@@ -23,7 +23,7 @@ from .workspace import Means
 
 SETUP, CLEANUP = "setup", "cleanup"
 CLEANUP_S = 3600
-"""The cleanup's time limit, if its task has none."""
+"""The cleanup's time limit, if its task has none or is cancelled."""
 _LEAST_CLEANUP_S = 5
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 30
 _SOFTWARE = ("environment", "conda", "venv", "modules", "container")
@@ -96,10 +96,15 @@ class Companions:
                 self._pool.stop(slot, Halt("cancelled") if name == SETUP else _DONE_WITH)
 
     def hurry(self, halt: Halt) -> None:
-        """Others are waiting for the room, so the cleanup gets only the task's grace."""
-        self._hurried = True
+        """If others are waiting for the room, the cleanup gets only the task's grace.
+
+        A guest has one grace for all that it runs, whatever it is stopped for.
+        """
+        self._hurried |= halt.outcome != "cancelled"
+        within_s = self._launch["grace_s"] + (0 if self._launch.get("guest") else CLEANUP_S)
         if halt.within_s is not None:
-            self._deadline = min(self._deadline, time.monotonic() + halt.within_s)
+            within_s = min(within_s, halt.within_s)
+        self._deadline = min(self._deadline, time.monotonic() + within_s)
 
     def tend(self, now: float) -> float:
         """Do what is due, and give the time when more is."""

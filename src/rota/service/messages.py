@@ -96,7 +96,9 @@ def _recall(record: AllocationRecord) -> list[protocol.Order]:
             stop: protocol.Stop = {"type": "stop", "allocation": record.id, "member": at}
             if member.cancelled:
                 stops.append(stop)
-            elif record.eviction:  # Only the runner knows which of them is running by now.
+            # Only the runner knows which of them is running by now. After a cancel, whose outcome
+            # stands, this still hurries the cleanup.
+            if record.eviction:
                 stops.append({**stop, "outcome": "preempted", "message": record.eviction})
     return stops or [{"type": "recall", "allocation": record.id}]
 
