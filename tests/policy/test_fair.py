@@ -23,6 +23,12 @@ def test_shares_follow_weights_however_few_the_slots(cpus, weight, share):
     assert lab.run(5000 / cpus)["ana"] == about(share)
 
 
+def test_what_a_peer_claims_to_have_changes_no_share_of_ours():
+    lab = Lab(machines={"local": ProviderConfig(cpus=2), "bio": ProviderConfig(engine="peer")})
+    lab.work("ana", 1)
+    assert lab.shares()["ana"].used == 0.5
+
+
 def test_shares_hold_over_many_half_lives():
     lab = Lab(4, users={"ana": who(3)}, half_life_s=HOUR_S)
     lab.work("ana", run_s=700)

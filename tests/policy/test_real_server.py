@@ -6,6 +6,8 @@ from tests.support.accounts import Lab, account
 from tests.support.rota import DEFAULT_CONFIG
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.xdist_group("two-people")
+
 TRAIN = """
 steps:
   train:

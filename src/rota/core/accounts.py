@@ -166,16 +166,21 @@ class Accounts:
             self.scale.recent_s = wanted_s
 
     def measure(self, machines: Iterable[Machine], fronts: Iterable[Front], now: float) -> None:
-        """Take in what there is to share. A pilot counts once it is up."""
+        """Take in what there is to share. A pilot counts once it is up.
+
+        A peer counts only if there is nothing else: what it claims must not tip our users' shares.
+        """
         totals: Counter[str] = Counter()
+        borrowed: Counter[str] = Counter()
         for machine in machines:
             room = machine.room
             totals.update({**room.capacity, GPUS: len(room.gpus)})
         for front in fronts:
             if front.direct:
                 units = {name: int(unit.total) for name, unit in front.description.units.items()}
-                totals.update({CPUS: front.settings.max_jobs, **units})
-        scale = self.scale
+                counted = borrowed if front.settings.engine == PEER else totals
+                counted.update({CPUS: front.settings.max_jobs, **units})
+        scale, totals = self.scale, totals if totals[CPUS] else borrowed
         if totals[CPUS] and scale.cpus != inf:
             self._settle_all(now)
         scale.cpus = totals[CPUS] or scale.cpus
