@@ -1,10 +1,16 @@
 """Companions, ports and replicas, as a user meets them."""
 
+import json
 import re
 import signal
 import socket
 
+import pytest
+
+from rota.runner import layout
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.xdist_group("services")
 
 JOB = """
 steps:
@@ -82,3 +88,17 @@ def test_a_spare_copy_overtakes_a_straggler_and_the_job_is_then_up_to_date(rota)
 
     until(lambda: outcomes() == ["cancelled", "succeeded"], "the straggler to be stopped")
     assert "up to date" in rota("run", job).stderr
+
+
+def test_what_an_older_runner_cannot_do_waits_for_its_successor_and_says_so(rota):
+    old = rota.submit("--wrap", "touch began; until [ -e done ]; do sleep 0.05; done")
+    until((rota.work / "began").exists)
+    [identity] = rota.home.glob(f"runners/*/{layout.IDENTITY}")
+    identity.write_text(json.dumps({**json.loads(identity.read_text()), "version": 1}))
+    rota("server", "restart")
+
+    new = rota.submit("--port", "http", "--", "true")
+
+    until(lambda: "needs a newer runner" in rota("why", new).stdout)
+    (rota.work / "done").touch()
+    rota("wait", old, new)

@@ -4,11 +4,15 @@ import os
 import re
 import termios
 
+import pytest
+
 from rota.runner.terminal import Reception
 from tests.runner.driver import Driver
 from tests.support.accounts import Lab, account
 from tests.support.terminal import Terminal
 from tests.support.waiting import alive, until
+
+pytestmark = pytest.mark.xdist_group("terminal")
 
 SHELL = ("--", "bash", "--norc", "--noediting")
 

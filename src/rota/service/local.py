@@ -5,7 +5,7 @@ import logging
 import os
 import pwd
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from msgspec import json
@@ -26,6 +26,7 @@ _MAX_LINE = 64 * 2**20
 _ACKNOWLEDGE_EVERY = 64 * 2**10
 _SETTLED_S = 5
 _LONGEST_PAUSE_S = 2
+_OUTDATED = "It needs a newer runner, which takes over once the present one has no task running."
 _encoder = json.Encoder()
 
 
@@ -125,7 +126,17 @@ class LocalProvider:
         if self._writer is not None:
             ours = (effect for effect in effects if isinstance(effect, Assign | Recall))
             orders = self._orders.of(self._service.state, ours)
-            self._send(list(filter(_suits_version_1, orders)) if self._outdated else orders)
+            self._send(list(self._suited_to_version_1(orders)) if self._outdated else orders)
+
+    def _suited_to_version_1(self, orders: list[protocol.Order]) -> Iterator[protocol.Order]:
+        """The rest waits. The old runner exits once idle, and it is then placed anew."""
+        for order in orders:
+            if order["type"] != "assign" or all(
+                map(protocol.SINCE_2.isdisjoint, (order, *order["members"]))
+            ):
+                yield order
+            else:
+                self._service.post([events.Enqueued(order["allocation"], "", _OUTDATED)])
 
     def _send(self, orders: list[protocol.Order]) -> None:
         if self._writer is not None and not self._writer.is_closing():
@@ -155,13 +166,6 @@ def _root_name() -> str | None:
         return pwd.getpwuid(0).pw_name
     except KeyError:
         return "0"
-
-
-def _suits_version_1(order: protocol.Order) -> bool:
-    """What does not suit waits. The old runner exits once idle, and it is then placed anew."""
-    if order["type"] != "assign":
-        return True
-    return all(map(protocol.SINCE_2.isdisjoint, (order, *order["members"])))
 
 
 def remove_forgotten_spools(home: Home, known: Iterable[RunnerRecord]) -> None:

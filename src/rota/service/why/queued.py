@@ -42,6 +42,9 @@ def why_assigned(state: State, step: Step, position: int) -> Explanation:
         if (step.index, position) in to_go:
             if pending := why_pending(state, state.allocations[number]):
                 return pending
+            if record.pending and record.members[0].started is None:
+                where = f"It is in {allocation_id(number)} on {record.machine}."
+                return Explanation("provider", [where, record.pending])
             ahead = to_go.index((step.index, position))
             when = f"after {plural(ahead, 'other task')} of its batch" if ahead else "next"
             when = "once the hooks agree" if record.unprepared else when
