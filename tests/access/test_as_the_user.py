@@ -8,6 +8,8 @@ import pytest
 from tests.support.accounts import group, public_folder
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.xdist_group("shared-lab")
+
 
 @pytest.fixture(params=["root", "ben"])
 def vault(request, lab):

@@ -17,6 +17,8 @@ from rota.service import certificate
 from tests.access.clients import client
 from tests.support.rota import DEFAULT_CONFIG, Rota
 
+pytestmark = pytest.mark.xdist_group("network")
+
 LISTEN = '[server]\nlisten = "127.0.0.1:0"\n'
 
 

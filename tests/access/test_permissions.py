@@ -3,12 +3,16 @@
 import os
 import signal
 
+import pytest
+
 from rota.api.app import MODULES
 from rota.model.errors import RotaError
 from tests.access.clients import client
 from tests.support.accounts import Lab, account
 from tests.support.rota import DEFAULT_CONFIG, Rota
 from tests.support.waiting import alive, until
+
+pytestmark = pytest.mark.xdist_group("shared-lab")
 
 SECRET = "hush7"
 TELLTALE = f"""

@@ -1,6 +1,7 @@
 """The config's keys for access, the token's text, and the systemd unit."""
 
 import json
+import pwd
 import subprocess
 import sys
 
@@ -11,8 +12,10 @@ from hypothesis import strategies as st
 from rota.formats.config import access, read_config
 from rota.formats.nodes import Node
 from rota.model.access import AccessConfig
-from rota.model.errors import InputError, Origin
+from rota.model.errors import ForbiddenError, InputError, Origin
+from rota.model.peers import PeerConfig
 from rota.runner.pinned import Token, host_and_port
+from rota.service.roster import Roster
 from tests.support import needs
 
 
@@ -86,3 +89,15 @@ def test_systemd_accepts_the_unit(rota):
     assert "KillMode=process\n" in unit.read_text()
     checked = subprocess.run([analyze, "verify", unit], capture_output=True, text=True, check=False)
     assert (checked.returncode, "rota.service" in checked.stderr) == (0, False), checked.stderr
+
+
+def test_neither_a_guests_account_nor_another_name_for_root_is_a_user(monkeypatch):
+    needs.root("for a roster of root's")
+    roster = Roster(AccessConfig(shared=True), [], [PeerConfig(account="daemon", sandbox=False)])
+    assert roster.user("nobody").name == "nobody"
+    with pytest.raises(ForbiddenError, match="a peer's guests"):
+        roster.local(pwd.getpwnam("daemon").pw_uid)
+
+    monkeypatch.setattr(pwd, "getpwnam", lambda _: pwd.getpwuid(0))
+    with pytest.raises(ForbiddenError, match="another name for"):
+        roster.user("toor")

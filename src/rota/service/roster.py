@@ -8,15 +8,20 @@ from contextlib import suppress
 
 from rota.model.access import AccessConfig, Caller, Kind, TokenRecord
 from rota.model.errors import ForbiddenError
+from rota.model.peers import PeerConfig
 from rota.model.sharing import PEER_PREFIX
+from rota.service.peers.lodging import Lodging
 
 
 class Roster:
     """The system is asked each time, so a change to an account or a Unix group counts at once."""
 
-    def __init__(self, config: AccessConfig, users: Collection[str]) -> None:
+    def __init__(
+        self, config: AccessConfig, users: Collection[str], peers: Collection[PeerConfig] = ()
+    ) -> None:
         """`users` are those who have a table of their own in the config."""
         self._config = config
+        self._peers = peers
         self._uid = os.geteuid()
         self.owner = _name_of(self._uid) or str(self._uid)  # Containers often run with no name.
         named = [name for name in users if not name.startswith(PEER_PREFIX)]
@@ -50,6 +55,10 @@ class Roster:
                 f"{name} has no account on the server's machine.",
                 "A server that is root runs each user's tasks under that user's account.",
             )
+        if account and account.pw_uid == self._uid == 0:
+            raise ForbiddenError(f"{name} is another name for {self.owner}.")
+        if any(peer.account == name and not Lodging.of(peer).sandbox for peer in self._peers):
+            raise ForbiddenError(f"{name} is the account of a peer's guests, and no user.")
         admin = _is_among(name, account, self._config.admins)
         if admin or self.allowed is None or _is_among(name, account, self.allowed):
             return Caller(name=name, admin=admin)
