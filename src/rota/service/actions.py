@@ -92,14 +92,13 @@ class Actions:
     async def _send(self, picks: list[Picked], batch: Sequence[events.Event]) -> list[Affected]:
         counts = await self._service.request(batch)
         # Whoever is told "held" expects that nothing more starts, so hear from the runner first.
-        await self._service.until(self._recalls_are_answered, _RECALL_WITHIN_S)
+        await self._service.until(lambda: self._recalls_are_answered(picks), _RECALL_WITHIN_S)
         return [Affected(job=p.job.id, tasks=n) for p, n in zip(picks, counts, strict=True)]
 
-    def _recalls_are_answered(self) -> bool:
-        return not any(
-            allocation.record.recalled and allocation.record.members[0].started is None
-            for allocation in self._service.state.allocations.values()
-        )
+    def _recalls_are_answered(self, picks: list[Picked]) -> bool:
+        held = self._service.state.allocations
+        records = (held[n].record for pick in picks for n in pick.job.allocations if n in held)
+        return not any(one.recalled and one.members[0].started is None for one in records)
 
     async def _release(self, picks: list[Picked]) -> list[Affected]:
         """A step that a broken submit hook held is put to the hooks again."""

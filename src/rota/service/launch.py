@@ -124,7 +124,7 @@ def launch(step: Step, member: Member, output_limit_mib: int, provider: Provider
         "after": member.after,
         "wrapper": len(spec.wrapper),
         "time_s": request.time_s,
-        "mem_mib": request.mem_mib,
+        "mem_mib": request.mem_mib and max(request.mem_mib, spec.mem_floor_mib),
         "conda": spec.conda and text.fill(spec.conda, values),
         "venv": spec.venv and command.path(job.spec, spec.venv, values),
         "modules": [text.fill(module, values) for module in spec.modules],

@@ -21,6 +21,7 @@ from rota.model.views import Submitted
 from rota.service.hook_calls import HookCalls
 from rota.service.lookup import Lookup
 from rota.service.service import Service
+from rota.service.why.fronts import ignored_options
 from rota.service.why.mismatch import never_runnable
 from rota.store.store import Store
 
@@ -70,8 +71,9 @@ class Submissions:
                 "Nothing was submitted. `rota providers` shows what there is; "
                 "`rota submit` would queue it anyway.",
             )
+        warnings += hopeless + ignored_options(service.state, draft)
         job = await self._enqueue(event, sum(sizes))
-        return Submitted(id=job, tasks=sum(sizes), warnings=warnings + hopeless)
+        return Submitted(id=job, tasks=sum(sizes), warnings=warnings)
 
     async def _enqueue(self, event: Submit, tasks: int) -> int:
         """Jobs under a `max_queued` take turns, or else several could pass it in one commit."""
