@@ -9,17 +9,14 @@ from contextlib import ExitStack
 from http.client import HTTPConnection
 from pathlib import Path
 
+from rota.client import wire
+from rota.model.home import Home
 from rota.runner import pinned
-from tests.support import waiting
 from tests.support.rota import Rota
+from tests.support.waiting import alive, until
 
 WAITS = 'echo "$HOME"; until [ -e "$HOME/go" ]; do sleep 0.05; done'
 """A guest's command. A sandbox shows it no other folder in which a test could leave word."""
-
-
-def until(condition, what):
-    """Most conditions here run a command, so they are asked less often than usual."""
-    return waiting.until(lambda: condition() or time.sleep(0.3), what)
 
 
 def free_ports(count):
@@ -59,11 +56,30 @@ class Lab(Rota):
         return token.strip()
 
     def crash(self):
-        os.kill(pid := self.server_pid(), signal.SIGKILL)
-        until(lambda: not waiting.alive(pid), "the server to die")
+        os.kill(pid := self.ask("server")["pid"], signal.SIGKILL)
+        until(lambda: not alive(pid), "the server to die")
+
+    def fetch(self, path, **query):
+        """What a route gives, at a small part of a command's cost."""
+        time.sleep(0.03)  # Most calls come from a loop, which should not keep the server busy.
+        with wire.Local(Home.find(self.env).socket).connect(60) as connection:
+            return wire.exchange(connection, wire.target(f"/v1/{path}", query.items()), None)
+
+    def ask(self, path, **query):
+        reply = self.fetch(path, **query)
+        assert reply.status == 200, reply.body
+        return json.loads(reply.body)
+
+    def why(self, subject):
+        return self.ask("why", id=subject)["message"]
+
+    def finish(self, job):
+        """Gives its story."""
+        until(lambda: self.ask("progress", id=job, wait_s=30)["done"], "the job to end")
+        return self.story(job)
 
     def attempts(self, job):
-        return [attempt for task in self.json("tasks", job) for attempt in task["attempts"]]
+        return [attempt for task in self.ask("tasks", id=job) for attempt in task["attempts"]]
 
     def story(self, job):
         return [(attempt["provider"], attempt["outcome"]) for attempt in self.attempts(job)]
@@ -72,12 +88,12 @@ class Lab(Rota):
         """The folder of a guest that `WAITS`, from its log, which comes home as it is written."""
 
         def said():
-            return self("logs", "--attempt", attempt, job, expect=None).stdout.partition("\n")
+            return self.fetch("log/data", id=job, attempt=attempt).body.decode().partition("\n")
 
         return Path(until(lambda: (parts := said())[1] and parts[0], "the guest to start"))
 
     def guests(self):
-        return [job for job in self.json("status") if job["owner"].startswith("peer:")]
+        return [job for job in self.ask("jobs") if job["owner"].startswith("peer:")]
 
     def call(self, token, path, body=None):
         """A request as another server would make it. Gives the status and the answer."""

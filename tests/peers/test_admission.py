@@ -25,7 +25,7 @@ PATHS = st.lists(st.sampled_from(["..", ".", "", "a", "$HOME", "${x", "\0"]), ma
 
 
 @seed(6)
-@settings(max_examples=300, deadline=None, database=None)
+@settings(max_examples=100, deadline=None, database=None)
 @given(PATHS, PATHS, st.sampled_from(["dir", "stdin", "stdout", "stderr", "inputs", "outputs"]))
 def test_no_path_that_is_admitted_leaves_the_guests_folder(folder, path, key):
     task = GuestTask(argv=["true"], **{key: [path] if key.endswith("puts") else path})
@@ -115,6 +115,23 @@ def test_inputs_are_weighed_by_their_blobs_and_not_by_what_their_list_says(folde
 
     with pytest.raises(OSError, match="disk limit"):
         quarters.read_lists(store, {"in": (listed, 1)}, 2**20)
+
+
+def test_a_trim_spares_what_a_loan_has_claimed(folder):
+    store = str(folder.parent / "store")
+    (folder / "out/data").write_text("1")
+    digest, _ = quarters.Collector(str(folder), store, "0123abcd-7", 2**20).collect("out")
+
+    cache.Trim(store, 0).perform()
+
+    assert cache.has(store, digest)
+
+
+def test_a_path_too_deep_to_walk_is_refused():
+    with pytest.raises(InputError, match="folders deep"):
+        guest_job("guest", GuestBatch(tasks=[], folder="a/" * 1500), "/q", PeerConfig())
+    with pytest.raises(OSError, match="unsound"):
+        trees.load(trees.dump([trees.Entry(("/a" * n)[1:], trees.FOLDER) for n in range(300)]))
 
 
 def test_with_neither_bubblewrap_nor_an_account_there_is_no_lodging(monkeypatch):

@@ -8,8 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.peers.labs import WAITS, Lab, free_ports, until
+from tests.peers.labs import WAITS, Lab, free_ports
 from tests.support import needs
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.xdist_group("three-labs")
 GRACE_S = 1
@@ -51,14 +52,18 @@ steps:
     each: n
     pack: 2
     setup: echo ready
+    sidecars: {beside: 'echo up; touch "$ROTA_SCRATCH/up"; sleep 600'}
     inputs: [data, ../above.txt]
     outputs: ["out/$n"]
-    run: mkdir -p out/$n; ./count.sh data/words ../above.txt > "out/$n/of $n"; echo "$ROTA_TASK"
+    run: |
+      until [ -e "$ROTA_SCRATCH/up" ]; do sleep 0.01; done
+      mkdir -p out/$n; ./count.sh data/words ../above.txt > "out/$n/of $n"; echo "$ROTA_TASK"
   total:
     after: count
     inputs: ["out/$n"]
     stdout: total.txt
-    run: cat out/*/*; echo woe >&2; exit 3
+    outputs: [half]
+    run: cat out/*/*; echo woe | tee half >&2; exit 3
 """
 
 
@@ -70,20 +75,36 @@ def test_work_overflows_with_its_files_and_comes_home(labs):
     file, blocker = bio.write("project/job.yaml", PIPELINE), occupy(bio)
     stays_here = bio.submit("--", "true")
 
-    bio("wait", job := bio.submit(file), expect=1)
+    job = bio.submit(file)
 
-    assert bio.story(job) == [("host", "succeeded"), ("host", "succeeded"), ("host", "exit")]
+    assert bio.finish(job) == [("host", "succeeded"), ("host", "succeeded"), ("host", "exit")]
+    assert (bio.work / "project/half").read_text() == "woe\n"
     assert (bio.work / "project/out/2/of 2").read_text() == "3\n"
     assert (bio.work / "project/total.txt").read_text() == "3\n3\n"
-    assert bio("logs", f"{job}/count:1").stdout == f"{job}/count:1\n"
-    assert "woe" in bio.json("why", job)["message"]
-    batch, _ = bio.json("allocs", job)
-    assert bio("logs", f"{batch['id']}/setup").stdout == "ready\n"
+    assert "woe" in bio.why(job)
+    batch, _ = bio.ask("allocations", id=job)
+    logs = {f"{job}/count:1": f"{job}/count:1", "{id}/setup": "ready", "{id}/beside": "up"}
+    for writer, line in logs.items():
+        assert bio.fetch("log/data", id=writer.format(**batch)).body.decode() == f"{line}\n"
     guest = next(one for one in host.guests() if str(one["id"]) == batch["native_id"])
     assert (guest["owner"], guest["counts"]["succeeded"]) == ("peer:bio", 2)
     assert [task["up_to_date"] for task in bio.json("plan", file)["tasks"]] == [True, True, False]
     assert bio.story(stays_here) == []
     bio("cancel", stays_here, blocker)
+
+
+def test_a_submit_file_takes_its_wrappers_along(labs):
+    bio = labs.bio
+    bio.write("condor/copy.sh", "#!/bin/sh\ncp words copied\n")
+    bio.write("condor/in/words", "one\n")
+    file = bio.write(
+        "condor/copy.sub",
+        "executable = copy.sh\nshould_transfer_files = yes\ntransfer_input_files = in/words\n"
+        "transfer_output_files = copied\nqueue\n",
+    )
+
+    assert bio.finish(bio.submit("--provider", "host", file)) == [("host", "succeeded")]
+    assert (bio.work / "condor/copied").read_text() == "one\n"
 
 
 def test_a_guest_sees_neither_the_hosts_files_nor_its_senders_environment(labs):
@@ -110,19 +131,19 @@ def test_the_lab_that_lent_is_served_ahead_of_a_free_rider(labs):
     started = host.attempts(favour)[0]["started"]
     until(lambda: time.time() > started + 5, "a favour worth repaying")
     (folder / "go").touch()
-    host("wait", favour)
-    balances = {one["name"]: one["balance_s"] for one in host.json("shares")}
+    host.finish(favour)
+    balances = {one["name"]: one["balance_s"] for one in host.ask("shares")}
     assert balances["peer:bio"] > balances["peer:rider"] == 0
 
     blocker, jobs = occupy(host), {}
     for lab in (rider, bio):
         jobs[lab] = lab.submit("--provider", "host", "--", "true")
-        until(lambda: "busy" in lab.json("why", jobs[lab])["message"], "it to queue")  # noqa: B023
-    assert "sleep" not in rider.json("why", jobs[rider])["message"] + rider("providers").stdout
+        until(lambda: "busy" in lab.why(jobs[lab]), "it to queue")  # noqa: B023
+    assert "sleep" not in rider.why(jobs[rider]) + rider("providers").stdout
     host("cancel", blocker)
 
     for lab, job in jobs.items():
-        lab("wait", job)
+        lab.finish(job)
     assert bio.attempts(jobs[bio])[0]["started"] < rider.attempts(jobs[rider])[0]["started"]
 
 
@@ -138,12 +159,27 @@ def test_the_owner_has_its_machine_back_within_the_grace_that_it_sets(labs):
 
     host("run", "--provider", "local", "-J", "secret-name", "--", "true")
 
-    bio("wait", job)
-    assert bio.story(job) == [("host", "preempted"), ("host", "succeeded")]
+    assert bio.finish(job) == [("host", "preempted"), ("host", "succeeded")]
     assert bio.attempts(job)[0]["signal"] == 9
     assert (bio.work / "state").read_text() == "saved\n"
-    assert "secret-name" not in bio("show", f"{job}:0").stdout + bio("allocs", job).stdout
+    assert "secret-name" not in str(bio.ask("detail", id=f"{job}:0"))
     until(lambda: not folder.parent.exists(), "the guest's folder to go")
+
+
+def test_a_straggler_on_a_peer_is_outrun_by_a_copy_at_home(labs):
+    bio, blocker = labs.bio, occupy(labs.bio)
+    file = bio.write(
+        "race.yaml",
+        "steps:\n  race:\n    overflow: true\n    replicas: 2\n    outputs: [won]\n"
+        f'    run: echo $ROTA_ATTEMPT > won; test "$ROTA_ATTEMPT" = 2 || {{ {WAITS}; }}\n',
+    )
+    bio.quarters(job := bio.submit(file))
+
+    bio("cancel", blocker)
+
+    until(lambda: all(outcome for _, outcome in bio.finish(job)), "the loser to be stopped")
+    assert bio.story(job) == [("host", "cancelled"), ("local", "succeeded")]
+    assert (bio.work / "won").read_text() == "2\n"
 
 
 def test_cancelling_reaches_the_host_but_the_host_cannot_cancel_a_task(labs):
@@ -153,9 +189,8 @@ def test_cancelling_reaches_the_host_but_the_host_cannot_cancel_a_task(labs):
     folder = bio.quarters(job, attempt=2)
 
     bio("cancel", job)
-    bio("wait", job, expect=1)
 
-    assert bio.story(job) == [("host", "preempted"), ("host", "cancelled")]
+    assert bio.finish(job) == [("host", "preempted"), ("host", "cancelled")]
     until(lambda: not folder.exists(), "the guest's folder to go")
     assert host.guests()[-1]["state"] == "cancelled"
 
@@ -175,11 +210,11 @@ def test_what_cannot_be_a_guest_is_held_with_the_reason(labs):
     job = rider.submit(file)
 
     states = ["held", "held", "held", "failed"]
-    until(lambda: [task["state"] for task in rider.json("tasks", job)] == states, "verdicts")
+    until(lambda: [task["state"] for task in rider.ask("tasks", id=job)] == states, "verdicts")
 
     reasons = {"path": "a guest has no", "large": "1M", "flood": "1M", "link": "leads out"}
     for step, reason in reasons.items():
-        assert reason in rider.json("why", f"{job}/{step}")["message"]
+        assert reason in rider.why(f"{job}/{step}")
     assert not (rider.work / "out").exists()
     rider("cancel", job)
 
@@ -204,7 +239,7 @@ def test_a_host_that_cannot_lodge_a_guest_says_why(labs):
 
     job = rider.submit("--provider", "closed", "--", "true")
 
-    until(lambda: reason in rider.json("why", job)["message"], "the reason")
+    until(lambda: reason in rider.why(job), "the reason")
     status, answer = host.call(token, "peer/loans/abc-1", {"tasks": [{"argv": ["true"]}]})
     assert status == 403
     assert reason in answer["cause"]
@@ -246,7 +281,7 @@ def test_a_wrong_or_revoked_token_gets_nothing(labs):
     file, good, before = rider.home / "host.token", labs.tokens["rider"], host.guests()
 
     def diagnosis():
-        checks = rider.json("doctor", "host", expect=1)
+        checks = rider.ask("providers/checks", name="host")
         return next(check["message"] for check in checks if check["state"] == "failed")
 
     stranger = host("token", "create", "--peer", "stranger").stdout
@@ -260,17 +295,21 @@ def test_a_wrong_or_revoked_token_gets_nothing(labs):
     for text, reason in wrong.items():
         file.write_text(text)
         assert reason in diagnosis()
+    assert "does not hold a rota token" in rider("doctor", "host", expect=1).stdout
     assert "not in the config" in host("doctor", "--timeout", "0", expect=None).stdout
+    assert host.guests() == before
 
-    host("token", "revoke", good)
     file.write_text(good)
-    job = rider.submit("--provider", "host", "--", "true")
-    until(lambda: "revoked" in rider.json("why", job)["message"], "the reason")
-    assert (host.guests(), rider.story(job)) == (before, [])
-    assert bio.json("providers", "host")[0]["state"] == "ready"
+    script = f'test "$ROTA_ATTEMPT" = 2 || {{ {WAITS}; }}'
+    folder = rider.quarters(job := rider.submit("--provider", "host", "--wrap", script))
+    host("token", "revoke", good)
+    until(lambda: "revoked" in rider.why(job), "the reason")
+    until(lambda: not folder.exists(), "its guest to be ended")
+    assert [one["state"] for one in host.guests()[len(before) :]] == ["cancelled"]
+    assert bio.ask("providers/checks", name="host")[0]["state"] == "ok"
 
     labs.tokens["rider"] = host.invite(rider)
-    rider("wait", job)
+    assert rider.finish(job) == [("host", "lost"), ("host", "succeeded")]
 
 
 def test_killing_either_server_reruns_nothing(labs):
@@ -287,31 +326,26 @@ def test_killing_either_server_reruns_nothing(labs):
     host.start()
     bio.start()
 
-    bio("wait", job)
-
-    assert bio.story(job) == [("host", "succeeded")]
+    assert bio.finish(job) == [("host", "succeeded")]
     assert (bio.work / "made").read_text() == "1\n"
     assert bio("logs", job).stdout == f"{folder}\n"
 
 
 def test_a_peer_that_vanishes_mid_task_loses_no_work_and_is_cleaned_up_after(labs):
+    """It comes last, since it leaves the servers impatient."""
     host, bio = labs.host, labs.bio
     script = f'test "$ROTA_ATTEMPT" = 2 || {{ {WAITS}; }}'
     blocker = occupy(bio)
     folder = bio.quarters(job := bio.submit("--overflow", "--wrap", script))
     host.crash()
     bio("cancel", blocker)
-    bio("server", "stop")
+    bio.crash()
     bio.start('lost_after = "2s"')
 
-    bio("wait", job)
-    assert bio.story(job) == [("host", "lost"), ("local", "succeeded")]
+    assert bio.finish(job) == [("host", "lost"), ("local", "succeeded")]
 
-    bio("server", "stop")  # So that now it is the borrower which is silent.
+    bio.crash()  # So that now it is the borrower which is silent.
     assert folder.exists()
     host.start('lost_after = "1s"')
     until(lambda: not folder.parent.exists(), "the guest's folder to go")
     assert host.guests()[-1]["state"] == "cancelled"
-    bio.start()
-    host("server", "stop")
-    host.start()

@@ -2,8 +2,9 @@
 
 from contextlib import closing
 
-from tests.peers.labs import free_ports, until
+from tests.peers.labs import free_ports
 from tests.support import accounts, needs
+from tests.support.waiting import until
 
 
 def test_a_server_without_root_lends_in_a_sandbox_and_clears_a_locked_folder(rota):

@@ -35,6 +35,7 @@ Listed = tuple[Digest, Size]
 """The blob that lists the entries of a file or a folder."""
 Message = Annotated[str, Meta(max_length=MAX_MESSAGE)]
 Label = Annotated[str, Meta(max_length=200)]
+_Value = bool | Annotated[int, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)] | float | Label
 Stream = Literal["out", "err"]
 
 
@@ -167,9 +168,7 @@ class Offer(_Answer, frozen=True, kw_only=True):
 
 class Terms(_Answer, frozen=True, kw_only=True):
     machines: Annotated[list[Offer], Meta(max_length=1000)] = []
-    attributes: dict[
-        Label, bool | Annotated[int, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)] | float | Label
-    ] = {}
+    attributes: Annotated[dict[Label, _Value], Meta(max_length=1000)] = {}
     disk_mib: Count = 0
     grace_s: Count = 0
     lodging: Message = ""

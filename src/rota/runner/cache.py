@@ -20,8 +20,10 @@ from .errands import CHUNK, Append, Errand, List, Remove
 
 PIN_LIFE_S = 90 * 86400
 """By then, its server is taken to have gone for good."""
-_BLOB, _PIN = re.compile(r"[0-9a-f]{64}(\.\w+)?"), re.compile(r"[0-9a-f]{16}")
-"""A provider's `dir` may have had a folder named `cache`, and what else it holds is left alone."""
+# A provider's `dir` may have had folders of these names, and what else they hold is left alone.
+_BLOB = re.compile(r"[0-9a-f]{64}(\.\w+)?")
+_PIN = re.compile(r"[0-9a-f]{16}|[0-9a-f]{1,32}-[0-9]+")
+"""A mailbox's name, or a loan's."""
 _PIECE = 2**16
 """Small, since a slot's own peak memory blurs the figures of its tasks."""
 

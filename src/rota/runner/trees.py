@@ -121,6 +121,7 @@ def check(entries: Sequence[Entry]) -> None:
         if kinds:
             placed = kinds.get(parent) == FOLDER and name not in kinds and name[0] != "/"
             placed = placed and last not in ("", ".", "..") and not _is_ours(last)
+            placed = placed and name.count("/") < _MAX_DEPTH
         else:
             placed = name == "" and kind != LINK
         sound = {

@@ -66,6 +66,11 @@ class Tokens:
         """Oldest first."""
         return sorted(filter(self._is_good, self._by_id.values()), key=lambda one: one.created)
 
+    def ids_of(self, kind: Kind, name: str) -> set[str]:
+        """Those that are good now."""
+        own = (one for one in self._by_id.values() if (one.kind, one.name) == (kind, name))
+        return {one.id for one in own if self._is_good(one)}
+
     async def revoke(self, ids: Iterable[str]) -> list[TokenRecord]:
         """With all that were made by way of them. Their other requests end. Safe to repeat."""
         doomed = self._by_id.keys() & ids

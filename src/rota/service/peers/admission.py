@@ -10,6 +10,7 @@ from rota.model.job import BatchSpec, Dependency, JobSpec, Request, StepSpec
 from rota.model.peers import GuestBatch, GuestTask, PeerConfig, Word
 
 _LONGEST_PATH = 4000
+MAX_DEPTH = 100
 NAMESPACE = "guests"
 
 
@@ -18,6 +19,8 @@ def within(folder: str, path: str) -> str:
     found = posixpath.normpath(posixpath.join(folder, path))
     if not path or "\0" in found or len(found) > _LONGEST_PATH:
         raise InputError(f"{path[:80]!r} is not a path.")
+    if found.count("/") >= MAX_DEPTH:
+        raise InputError(f'the path "{path[:80]}..." is more than {MAX_DEPTH} folders deep.')
     if found.partition("/")[0] in ("", ".."):
         raise InputError(
             f'the path "{path[:200]}" is outside the folder that a guest gets.',

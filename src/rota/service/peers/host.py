@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import time
+from collections.abc import Collection
 from contextlib import suppress
 
 from rota.core.restore import restore_job
@@ -101,9 +102,10 @@ class Host:
     async def claim(self, loan: str, digests: list[str]) -> dict[str, int]:
         return await self.locker.claim(self.stay(loan, begin=True).name, digests)
 
-    async def admit(self, loan: str, batch: GuestBatch) -> int:
+    async def admit(self, loan: str, batch: GuestBatch, token: str | None) -> int:
         """Gives the guest job's id, and the same again for a repeat."""
         stay = self.stay(loan, begin=True)
+        stay.token = token
         async with stay.turn:
             self.stay(loan)
             if stay.job is None:
@@ -141,13 +143,13 @@ class Host:
                 raise UnavailableError("its disk is full.") from None
             raise InputError(f"cannot lay out its inputs: {error.strerror}.") from None
 
-    async def poll(self, poll: Poll) -> dict[int, Report]:
+    async def poll(self, poll: Poll, token: str | None) -> dict[int, Report]:
         """Do as the borrower wishes. Gives what has changed, after a wait if nothing has."""
         deadline = time.monotonic() + LONGEST_POLL_S * poll.wait
         own = self._loans_of(poll.identity)
         for number, stay in own.items():
             if number in poll.wishes:
-                stay.asked_at = time.monotonic()
+                stay.asked_at, stay.token = time.monotonic(), token
             elif number <= poll.last:
                 stay.closing = True
         while True:
@@ -207,14 +209,11 @@ class Host:
             return await asyncio.to_thread(Read(path or "", wanted.offset, MAX_LOAD).perform)
         return b""
 
-    async def tend(self) -> None:
-        """What must happen though the borrower has fallen silent."""
+    async def tend(self, tokens: Collection[str]) -> None:
+        """What must happen though the borrower is silent. `tokens` are those of its that hold."""
         for stay in list(self.stays.values()):
-            silent_s = time.monotonic() - stay.asked_at
-            if not (
-                stay.closing or (self.welcome and silent_s < self._service.config.lost_after_s)
-            ):
-                log.warning("%s has given no word of %s, which is ended", self.owner, stay.name)
+            if not stay.closing and (why := self._why_unwelcome(stay, tokens)):
+                log.warning("loan %s of %s is ended: %s", stay.name, self.owner, why)
                 stay.closing = True
             await self._settle(stay)
             if stay.closing and stay.live is None and not stay.turn.locked():
@@ -222,6 +221,15 @@ class Host:
         if (began := time.monotonic()) >= self._weigh_at:
             await self._hold_to_the_limit()
             self._weigh_at = began + 10 * (time.monotonic() - began)
+
+    def _why_unwelcome(self, stay: Stay, tokens: Collection[str]) -> str | None:
+        if not self.welcome:
+            return "the peer is no longer in the config"
+        if not tokens or (stay.token and stay.token not in tokens):
+            return "its token has expired or been revoked"
+        if time.monotonic() - stay.asked_at >= self._service.config.lost_after_s:
+            return "there has been no word of it"
+        return None
 
     async def _clear(self, stay: Stay) -> None:
         await asyncio.to_thread(quarters.clear, stay.quarters)
@@ -240,6 +248,5 @@ class Host:
         leaving = any(stay.ousted for stay in self.stays.values())
         if running and not leaving and await self.locker.room() < 0:
             limit = format_size(self.config.disk_mib)
-            max(
-                running, key=lambda stay: stay.weight
-            ).ousted = f"It took more than the {limit} of disk that is lent."
+            heaviest = max(running, key=lambda stay: stay.weight)
+            heaviest.ousted = f"It took more than the {limit} of disk that is lent."

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from rota.core.machine import Machine
 from rota.core.room import CPUS, MEM, WHOLE_GPU
-from rota.model.access import Caller
+from rota.model.access import Caller, Kind
 from rota.model.config import LOCAL
 from rota.model.errors import ForbiddenError, RotaError
 from rota.model.home import Home
@@ -20,6 +20,7 @@ from rota.service.peers.host import Host, folder_for
 from rota.service.peers.lodging import Lodging
 from rota.service.service import Service
 from rota.service.submissions import Submissions
+from rota.service.tokens import Tokens
 
 log = logging.getLogger("rota")
 
@@ -29,8 +30,11 @@ _PRIVATE_ATTRIBUTES = ("Machine", "UtsnameNodename", "UtsnameRelease", "UtsnameV
 
 
 class Lending:
-    def __init__(self, service: Service, submissions: Submissions, home: Home) -> None:
+    def __init__(
+        self, service: Service, submissions: Submissions, home: Home, tokens: Tokens
+    ) -> None:
         self._service = service
+        self._tokens = tokens
         owners = (job.record.owner for job in service.state.jobs.values())
         guests = [name.removeprefix(PEER_PREFIX) for name in owners if name.startswith(PEER_PREFIX)]
         names = dict.fromkeys([*service.config.peers, *List(folder_for(home)).perform(), *guests])
@@ -63,11 +67,11 @@ class Lending:
         host = self.host(caller)
         if flaw := await self.flaw(caller.name.removeprefix(PEER_PREFIX)):
             raise ForbiddenError(f"{flaw}.")
-        return await asyncio.shield(host.admit(loan, batch))
+        return await asyncio.shield(host.admit(loan, batch, caller.token))
 
     async def poll(self, caller: Caller, poll: Poll) -> News:
         host = self.host(caller)
-        reports = await host.poll(poll)
+        reports = await host.poll(poll, caller.token)
         flaw = await self.flaw(caller.name.removeprefix(PEER_PREFIX))
         machines, now = list(self._machines()), self._service.clock()
         terms = Terms(
@@ -94,7 +98,7 @@ class Lending:
             await asyncio.sleep(_TEND_S)
             for name, host in self._hosts.items():
                 try:
-                    await host.tend()
+                    await host.tend(self._tokens.ids_of(Kind.PEER, name))
                 except Exception as error:
                     bug = not isinstance(error, RotaError | OSError)
                     log.error("tending the work of %s: %s", name, error, exc_info=bug)

@@ -16,7 +16,7 @@ from rota.engines.shell import UnreachableError
 from rota.model.config import ProviderConfig
 from rota.model.description import Cause
 from rota.model.errors import RotaError
-from rota.model.peers import MAX_BODY, MAX_LOAD, MAX_MESSAGE, Size, Slice
+from rota.model.peers import MAX_BODY, MAX_LOAD, MAX_MESSAGE, News, Poll, Size, Slice
 from rota.model.views import ErrorView
 from rota.runner import cache, pinned
 from rota.runner.cache import Piece
@@ -58,9 +58,17 @@ class Line:
 
     async def call(self, kind: type[T], path: str, body: object) -> T:
         async with self._turns:
-            return await self.call_at_once(kind, path, body)
+            return await self._call(kind, path, body)
 
-    async def call_at_once(self, kind: type[T], path: str, body: object) -> T:
+    async def poll(self, poll: Poll) -> News:
+        """The socket's timeout is not enough: an answer may come a byte at a time."""
+        try:
+            async with asyncio.timeout(2 * self._timeout_s):
+                return await self._call(News, "poll", poll)
+        except TimeoutError:
+            raise UnreachableError("it does not finish its answers.") from None
+
+    async def _call(self, kind: type[T], path: str, body: object) -> T:
         if len(data := json.encode(body)) > MAX_BODY:
             raise DeclinedError(Cause.REFUSED, f"its commands take over {MAX_BODY >> 20}M.")
         loop = asyncio.get_running_loop()

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import os
 import re
+import time
 from binascii import b2a_base64
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -79,6 +80,19 @@ class Loan:
         self._report, self._skew_s = Report(), 0.0
         self._news = asyncio.Event()
         self._copied: dict[tuple[int | str, Stream], int] = {}
+        self._unwanted_at: float | None = None
+
+    def is_given_up(self) -> bool:
+        """Whether nothing more is wanted of it, and the lender has had ample time to say so."""
+        if not self.offered:
+            return self.record.recalled
+        members = self.record.members
+        if not all(one.outcome or one.returned or one.cancelled for one in members):
+            return False
+        self._unwanted_at = self._unwanted_at or time.monotonic()
+        grace_s = max(self._job.steps[member.step].spec.grace_s for member in members)
+        patience_s = grace_s + self._means.service.config.lost_after_s
+        return time.monotonic() - self._unwanted_at > patience_s
 
     def wish(self) -> Wish:
         record = self.record
@@ -97,8 +111,8 @@ class Loan:
         """Gives the event that ends the allocation."""
         while True:
             try:
-                if self.record.native_id is None and (end := await self._send()):
-                    return end
+                if self.record.native_id is None and (failed := await self._send()):
+                    return failed
                 await self._news.wait()
                 if end := await self._follow(self._report):
                     return end
@@ -130,7 +144,7 @@ class Loan:
         batch = packing.pack(
             self._job, record, list(zip(self._needs, sent, strict=False)), means.config
         )
-        job: int = await means.line.call(Positive, f"loans/{self._name}", batch)  # type: ignore[arg-type]
+        job = await means.line.call(Positive, f"loans/{self._name}", batch)
         await means.service.request([events.Enqueued(record.id, str(job))])
         return None
 
@@ -192,10 +206,11 @@ class Loan:
         record, peer = self.record, self._means.peer
         if report.cause is Cause.REFUSED:
             return events.Dropped(record.id, Cause.REFUSED, report.message)
+        # For this cause the core backs off, so a lender that drops all it takes is not flooded.
         if report.cause:
-            return events.Dropped(record.id, Cause.NODE_FAILED, f"{peer} no longer has it.")
+            return events.Dropped(record.id, Cause.VANISHED, f"{peer} no longer has it.")
         if record.arrived is None and not record.recalled:
-            return events.Dropped(record.id, Cause.REMOVED, f"It was cancelled at {peer}.")
+            return events.Dropped(record.id, Cause.VANISHED, f"It was cancelled at {peer}.")
         return events.Released(record.id, self._means.service.clock())
 
     def _time(self, theirs: float | None, least: float | None = None) -> float:
@@ -235,9 +250,9 @@ class Loan:
                 outcome, message = trouble
             else:
                 message = f"{message or ''} {trouble[1]}".lstrip()
-        time = self._time(run.finished, record.members[run.task].started)
+        finished = self._time(run.finished, record.members[run.task].started)
         figures = run.exit_code, run.signal, run.max_mem_mib, run.cpu_s
-        return events.Ended(record.id, run.task, time, outcome, *figures, message)
+        return events.Ended(record.id, run.task, finished, outcome, *figures, message)
 
     async def _fetch(self, run: Run, succeeded: bool) -> tuple[Outcome, str] | None:
         """Gives what went wrong, if anything did."""
@@ -245,9 +260,10 @@ class Loan:
             self._files, self._job.spec, self._needs[run.task], f"{self._name}-{run.task}"
         )
         made, trouble = {path for needs in self._needs for path in needs.returning}, None
+        sent = self._sent()[run.task]
         try:
-            await fetch.gather(Blobs(self._means.line), run.outputs, succeeded)
-            if not await fetch.deliver(self._sent()[run.task], made, succeeded) and succeeded:
+            await fetch.gather(Blobs(self._means.line), run.outputs, sent, succeeded)
+            if not await fetch.deliver(sent, made, succeeded) and succeeded:
                 trouble = Outcome.CANCELLED, "Another copy of it finished first."
         except OSError as error:
             name = os.fsencode(error.filename or "").decode(errors="backslashreplace")

@@ -86,7 +86,7 @@ def _task(
         outputs=needs.outputs,
         after=member.after,
         cpus=request.cpus,
-        mem_mib=request.mem_mib,
+        mem_mib=staged.get("mem_mib"),
         time_s=request.time_s,
         gpus=request.gpus,
         gpu_mem_mib=request.gpu_mem_mib,

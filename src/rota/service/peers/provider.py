@@ -17,7 +17,7 @@ from rota.model.description import Cause, Description, NodeShape, QueueDescripti
 from rota.model.errors import RotaError
 from rota.model.home import Home
 from rota.model.ids import allocation_id
-from rota.model.peers import LONGEST_POLL_S, UNKNOWN, News, Poll, Terms, Wish
+from rota.model.peers import LONGEST_POLL_S, UNKNOWN, Poll, Terms, Wish
 from rota.model.provider_views import FailureView
 from rota.model.units import format_duration
 from rota.service.peers.line import Blobs, DeclinedError, Line
@@ -91,10 +91,13 @@ class PeerProvider:
                 loan = Loan(means, allocation)
                 self._loans[number] = loan, asyncio.create_task(loan.run())
                 means.service.spawn(self._see_through(means, *self._loans[number]))
-        for loan, task in self._loans.values():
-            if loan.record.recalled and not loan.offered:
-                task.cancel()
+        self._drop_unwanted()
         self._bell.set()
+
+    def _drop_unwanted(self) -> None:
+        for loan, task in self._loans.values():
+            if loan.is_given_up():
+                task.cancel()
 
     def _front(self, means: Means) -> Front:
         return means.service.state.fronts[self.name]
@@ -131,6 +134,7 @@ class PeerProvider:
         service, heard_at = means.service, time.monotonic()
         while True:
             self._bell.clear()
+            self._drop_unwanted()
             asking, self._asking = self._asking, []
             if not self._front(means).holders:
                 heard_at = time.monotonic()
@@ -179,7 +183,7 @@ class PeerProvider:
             },
             wait=wait and bool(loans),
         )
-        news = await means.line.call_at_once(News, "poll", poll)
+        news = await means.line.poll(poll)
         self._told = set(poll.wishes)
         for number in means.tickets.keys() - front.holders.keys():
             means.tickets.discard(number)
@@ -219,7 +223,7 @@ async def _close(means: Means) -> None:
 def _description(terms: Terms, front: Front) -> Description:
     """The only queue that a borrower knows of is that of its own loans."""
     machines = terms.machines
-    amounts = {
+    amounts: dict[str, list[tuple[float, float]]] = {
         "cpus": [(one.cpus, one.free_cpus) for one in machines],
         "mem_mib": [(one.mem_mib, one.free_mem_mib) for one in machines],
         "gpus": [(one.gpus, one.free_gpus) for one in machines],

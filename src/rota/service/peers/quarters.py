@@ -14,11 +14,11 @@ from rota.model.peers import Listed
 from rota.runner import cache, scratch, trees
 from rota.runner.errands import CHUNK
 from rota.runner.trees import Entry
+from rota.service.peers.admission import MAX_DEPTH
 from rota.service.peers.lodging import temp_beside
 
 BLOCK = 4096
 """What even an empty file counts for."""
-_MAX_DEPTH = 100
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 Contents = Mapping[str, list[Entry]]
@@ -86,7 +86,7 @@ def weigh(folder: str) -> int:
 
 
 def _weigh(fd: int, depth: int) -> int:
-    if depth > _MAX_DEPTH:
+    if depth > MAX_DEPTH:
         raise OSError(errno.ELOOP, "Its folders are nested too deeply")
     total = 0
     for name in os.listdir(fd):
@@ -118,7 +118,7 @@ class Collector:
         self.room = room
 
     def collect(self, path: str) -> Listed:
-        """`path` is from the quarters, and has no `..`."""
+        """`path` is as `admission.within` gives it."""
         with _opened(self._quarters, None) as top:
             entries = list(self._descend(top, path.split("/"), os.fstat(top).st_uid))
         if not entries or entries[0].kind == trees.LINK:
@@ -133,8 +133,6 @@ class Collector:
     def _descend(self, folder: int, parts: list[str], owner: int) -> Iterator[Entry]:
         if len(parts) == 1:
             yield from self._walk(folder, parts[0], "", owner)
-        elif len(parts) > _MAX_DEPTH:
-            raise OSError(errno.ELOOP, "Its folders are nested too deeply")
         else:
             with _opened(parts[0], folder, os.O_DIRECTORY) as inner:
                 yield from self._descend(inner, parts[1:], owner)
@@ -155,7 +153,7 @@ class Collector:
                 digest = self._keep(iter(lambda: os.read(fd, CHUNK), b""))
                 yield Entry(name, trees.FILE, found.st_mode & 0o777, room - self.room, digest)
                 return
-            if name.count("/") > _MAX_DEPTH:
+            if name.count("/") > MAX_DEPTH:
                 raise OSError(errno.ELOOP, "Its folders are nested too deeply")
             yield Entry(name, trees.FOLDER, found.st_mode & 0o777)
             for inner in sorted(os.listdir(fd)):

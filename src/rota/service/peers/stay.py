@@ -28,6 +28,7 @@ from rota.service.service import Service
 
 _STREAMS: tuple[Stream, ...] = ("out", "err")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_CUT_OFF = (*TAKEN_BACK, Outcome.LOST)
 _BUSY = "Its machines are busy with work that comes first."
 _HELD = "It is held there."
 
@@ -39,6 +40,8 @@ class Stay:
         self.job: Job | None = None
         """None while its inputs are on their way. It is kept once it has left the core."""
         self.asked_at = time.monotonic()
+        self.token: str | None = None
+        """The id of the one that it was last asked for with, since the server started."""
         self.closing = False
         self.ousted: str | None = None
         """Why the lender will not have it again."""
@@ -84,7 +87,7 @@ class Stay:
         """Retries are the borrower's, so nothing goes on once a task has been cut off."""
         if (job := self.live) is None:
             return None
-        cut_off = any(a.outcome in (*TAKEN_BACK, Outcome.LOST) for a in self._attempts.values())
+        cut_off = any(a.outcome in _CUT_OFF for a in self._attempts.values())
         doomed = set(range(len(job.steps)) if self.closing or self.ousted or cut_off else ())
         doomed.update(at for at in self.ended if job.steps[at].phase_of(0) is not Phase.IN_REVIEW)
         if wish:
@@ -103,7 +106,7 @@ class Stay:
         spec, run = self.job.steps[attempt.step].spec, self._run(attempt)
         folder = os.path.relpath(self.job.spec.dir, self.quarters)
         outputs = {}
-        for path in _returning(spec, run.outcome is Outcome.SUCCEEDED):
+        for path in _returning(spec, run.outcome):
             try:
                 outputs[path] = collector.collect(within(folder, path))
             except OSError as error:
@@ -138,9 +141,10 @@ class Stay:
             for at, attempt in self._attempts.items()
             if at not in heard
         ]
+        writers: list[int | str] = [*(run.task for run in runs), *self._companions()]
         logs = [
             (writer, stream, size)
-            for writer in (*(run.task for run in runs), *self._companions())
+            for writer in writers
             for stream in _STREAMS
             if (size := self._log_size(writer, stream))
         ]
@@ -179,7 +183,7 @@ class Stay:
         return size if writer in self.ended else min(size, limit)
 
 
-def _returning(spec: StepSpec, succeeded: bool) -> list[str]:
-    outputs = spec.outputs if succeeded or spec.checkpoint else []
+def _returning(spec: StepSpec, outcome: Outcome | None) -> list[str]:
+    outputs = spec.outputs if outcome not in _CUT_OFF or spec.checkpoint else []
     templates = filter(None, (spec.stdout, spec.stderr, *outputs))
     return list(dict.fromkeys(text.fill(template, {}) for template in templates))
