@@ -28,7 +28,7 @@ def offers(rota, *words):
 
 
 def test_commands_options_and_states_complete(rota):
-    assert offers(rota, "re") == ["release", "retry"]
+    assert offers(rota, "re") == ["release", "retry", "report", "resume"]
     assert offers(rota, "logs", "--f") == ["--follow"]
     assert offers(rota, "tasks", "--state", "s") == ["succeeded", "skipped"]
 

@@ -7,6 +7,8 @@ import pytest
 
 from rota.cli.main import rota as group
 
+pytestmark = pytest.mark.unforked
+
 COMMANDS = group.list_commands(click.Context(group))
 
 

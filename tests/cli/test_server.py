@@ -6,8 +6,12 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from tests.support.rota import Rota
 from tests.support.waiting import alive, until
+
+pytestmark = pytest.mark.unforked
 
 
 def test_status_and_stop_never_start_a_server(rota):

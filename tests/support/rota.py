@@ -8,6 +8,7 @@ import sysconfig
 from contextlib import suppress
 from pathlib import Path
 
+from tests.support import nursery
 from tests.support.waiting import alive, until
 
 COMMAND = Path(sysconfig.get_path("scripts")) / "rota"
@@ -18,6 +19,9 @@ _NOT_A_USERS = ("ROTA_", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "NO_COLO
 
 class Rota:
     """Commands run in `work`, with `env`, which a test may change."""
+
+    may_fork = True
+    """False starts the installed command each time, for tests of how it starts."""
 
     def __init__(self, home, work):
         self.home = Path(home)
@@ -34,13 +38,12 @@ class Rota:
         options = {"text": True, "timeout": 120, "cwd": self.work, **options}
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
-        done = subprocess.run(
-            [COMMAND, *map(str, args)],
-            env=self.env | (env or {}),
-            capture_output=True,
-            check=False,
-            **options,
-        )
+        words, env = list(map(str, args)), self.env | (env or {})
+        if self.may_fork and nursery.can_run(env, options):
+            done = nursery.run(words, env, **options)
+        else:
+            command = [COMMAND, *words]
+            done = subprocess.run(command, env=env, capture_output=True, check=False, **options)
         assert expect in (None, done.returncode), (
             f"rota {' '.join(map(str, args))} exited {done.returncode}, not {expect}\n"
             f"stdout: {done.stdout[-2000:]}\nstderr: {done.stderr[-4000:]}\n"

@@ -10,7 +10,12 @@ from rota.client.connection import Connection
 from rota.model.statistics import Forecast, Moment
 
 
-@click.command()
+@click.command(
+    epilog="""\b
+Examples:
+  rota forecast         your latest job
+  rota forecast 12 --json"""
+)
 @click.argument("job", default="last", shell_complete=complete_id)
 @json_option
 def forecast(job: str, as_json: bool) -> None:

@@ -11,7 +11,12 @@ from rota.model.units import format_duration, format_size, plural
 _COLUMNS = ("CONSUMER", "WEIGHT", "DESERVED", "USED", "PAST USE", "BALANCE", "RUNNING", "QUEUED")
 
 
-@click.command()
+@click.command(
+    epilog="""\b
+Examples:
+  rota shares
+  rota shares --json"""
+)
 @json_option
 def shares(as_json: bool) -> None:
     """Show what each user, group and peer deserves, holds and has had.

@@ -12,7 +12,7 @@ from rota.stand_ins.folder import NAMES, write
 @click.command(
     "stand-ins",
     epilog="""\b
-Example:
+Examples:
   rota stand-ins ~/rota-slurm
   PATH=~/rota-slurm:$PATH python sweep_with_submitit.py""",
 )
