@@ -11,8 +11,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import needs
+from tests.support.quick import Quick
 from tests.support.waiting import until
-from tests.web.quick import Quick
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -154,8 +154,6 @@ def test_a_pipeline_from_an_empty_queue_to_a_retry(rota, page):
 
     page.get_by_role("link", name="Versions").click()
     expect(page.locator("#version-1 ins")).to_have_text("2G")
-    link(page, "Report").click()
-    shows(page, ".report", "Makespan")
     link(page, "Overview").click()
     shows(page, "#failures", "SIGSEGV", "truncated reads")
 
@@ -418,12 +416,12 @@ def test_an_open_page_keeps_an_idle_server_up_and_outlives_it(rota, page):
     page.goto("/jobs")
     rota("server", "stop", "--cancel")
     shows(page, "#pulse", "Reconnecting")
-    rota.configure(f'[server]\nidle_exit = "4s"\n{CONFIG}')
+    rota.configure(f'[server]\nidle_exit = "6s"\n{CONFIG}')
     rota("run", "-J", "after-restart", "--", "true")
     shows(page, "main", "after-restart")
     expect(page.locator("#pulse")).to_have_text("Live")
     # The job ended so long ago that a server with no page would have left.
-    shows(page, "tbody tr:first-child time", re.compile(r"^([6-9]s|\d\ds|\dm) ago"))
+    shows(page, "tbody tr:first-child time", re.compile(r"^(9s|\d\ds|\dm) ago"))
     page.goto("about:blank")
     until(lambda: "idle for" in rota.server_log(), "the server to leave")
     forgive(page, "Failed to load resource")

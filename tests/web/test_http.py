@@ -9,7 +9,6 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from openapi_spec_validator import validate
 from prometheus_client.parser import text_string_to_metric_families
 
 from rota.api.app import MODULES
@@ -19,9 +18,9 @@ from rota.store.store import Store
 from rota.web.logs import WINDOW
 from tests.support.accounts import Lab
 from tests.support.clusters import entered, on
+from tests.support.quick import Quick
 from tests.support.rota import DEFAULT_CONFIG
 from tests.support.waiting import until
-from tests.web.quick import Quick
 from tests.web.visitor import Visitor
 
 together = pytest.mark.xdist_group("web-http")
@@ -215,6 +214,8 @@ def test_shares_over_time_cover_a_day_unless_asked_for_more(visitor):
 
 @together
 def test_openapi_describes_every_route(visitor):
+    from openapi_spec_validator import validate  # Slow, and every worker would import it.
+
     document = json.loads(visitor.get("/v1/openapi.json").text)
     validate(document)
     paths = document["paths"]

@@ -1,4 +1,4 @@
-"""A driver that spares the start of a process where a command only sets the scene for a page."""
+"""A driver that spares the start of a process for commands that only ask or set a scene."""
 
 from contextlib import chdir
 from subprocess import CompletedProcess
@@ -8,7 +8,10 @@ from click.testing import CliRunner
 from rota.cli.main import rota
 from tests.support.rota import Rota
 
-_IN_THIS_PROCESS = ("submit", "wait", "cancel", "edit", "status", "tasks", "allocs", "ui", "token")
+_IN_THIS_PROCESS = (
+    *("submit", "wait", "cancel", "edit", "status", "tasks", "allocs", "why", "ui", "token"),
+    *("simulate", "report", "forecast"),
+)
 
 
 class Quick(Rota):
