@@ -2,7 +2,7 @@ from math import inf
 
 import pytest
 
-from rota.core import allocations, events
+from rota.core import events, placing
 from rota.core.policy.matching import STEPS_PER_TURN
 from rota.core.policy.placement import Placement
 from rota.model.config import Gpu, ProviderConfig
@@ -95,8 +95,8 @@ def test_limits_on_a_job_and_on_a_step(lab):
 def test_the_applier_refuses_a_proposal_that_does_not_fit(sim):
     sim.sweep(3)
     state = sim.core.state
-    with pytest.raises(allocations.OverCommitError):
-        allocations.place(state, Placement(sim.job(1).steps[0].lanes[0], state.machines["local"]))
+    with pytest.raises(placing.OverCommitError):
+        placing.place(state, Placement(sim.job(1).steps[0].lanes[0], state.machines["local"]))
 
 
 def two_machines(simulate, **second):

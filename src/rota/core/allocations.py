@@ -7,10 +7,6 @@ from rota.core.effects import Assign, Recall
 from rota.core.events import Ended, Prepared, Recalled, Released, Started, Tasks
 from rota.core.job import Job
 from rota.core.machine import Allocation, Machine
-from rota.core.placing import OverCommitError as OverCommitError
-from rota.core.placing import open_allocation as open_allocation
-from rota.core.placing import place as place
-from rota.core.placing import register as register
 from rota.core.state import State
 from rota.core.verdicts import attempt_of, note_if_cut_off, verdict
 from rota.model.description import Cause

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from rota.core import allocations
+from rota.core import allocations, placing
 from rota.core.policy.stragglers import Stragglers
 from rota.core.state import State
 
@@ -17,5 +17,5 @@ def tend(state: State) -> float:
         task = state.task(first.steps[0], original.position)
         task.attempts = max(task.attempts, original.attempt) + 1
         member = replace(original, attempt=task.attempts, started=None, amendment=task.amendment)
-        allocations.open_allocation(state, placement, [member])
+        placing.open_allocation(state, placement, [member])
     return stragglers.look_again

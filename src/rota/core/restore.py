@@ -1,6 +1,6 @@
 """Rebuilding the core's state from what was stored."""
 
-from rota.core import allocations
+from rota.core import placing
 from rota.core.accounts import Accounts
 from rota.core.front import Front
 from rota.core.job import Job, Step
@@ -83,5 +83,5 @@ def restore_state(config: Config, hooks: HookPoints, snapshot: Snapshot) -> Stat
         machine = state.machines.get(record.machine) or state.fronts[record.machine]
         # Limits may have changed since, so new work never shares a restored shape.
         shape = machine.shape(record.shape, record.shape)
-        allocations.register(state, Allocation(record, state.jobs[record.job], machine, shape))
+        placing.register(state, Allocation(record, state.jobs[record.job], machine, shape))
     return state

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import islice
 from math import inf
 
-from rota.core import allocations
+from rota.core import allocations, placing
 from rota.core.job import Lane
 from rota.core.machine import Machine
 from rota.core.policy.allowances import Allowances
@@ -86,7 +86,7 @@ class Scheduler:
             if isinstance(proposal, Eviction):
                 self._evict(proposal)
             else:
-                allocations.place(state, proposal)
+                placing.place(state, proposal)
                 if is_brisk(proposal.lane.step) and proposal.machine not in walk.reservations:
                     fresh[proposal.lane, proposal.machine] = None
         self.reservations, self.allowances = walk.reservations, walk.allowances
@@ -122,4 +122,4 @@ class Scheduler:
             and machine not in self.claims.on
         ]
         for placement in Leading(state, self.policy, machines).proposals(fresh):
-            allocations.place(state, placement)
+            placing.place(state, placement)

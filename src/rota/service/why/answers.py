@@ -135,7 +135,8 @@ class Why:
                 return why_assigned(service.state, step, position)
             case Phase.HELD if step.lane_of(position).profile.refused:
                 lines = f"It is held, because {views.hold_reason(step, position)}".splitlines()
-                lines.append(f"Mend the config, or the request: rota edit {step.id} -p PARTITION")
+                hint = " -p PARTITION" if "partition" in "".join(lines).lower() else ""
+                lines.append(f"Mend the config, or the request: rota edit {step.id}{hint}")
                 return Explanation("refused", [*lines, f"Then: rota release {step.id}"])
             case Phase.HELD if reason := views.hold_reason(step, position):
                 return Explanation(
