@@ -1,6 +1,9 @@
 """An allocation as clients see it, wherever it runs."""
 
+from msgspec.structs import replace
+
 from rota.core.job import Job
+from rota.model.allocation_detail import AllocationDetail
 from rota.model.description import Cause
 from rota.model.failures import HARMLESS
 from rota.model.ids import allocation_id, provider_of
@@ -47,8 +50,20 @@ def allocation_view(store: Store, job: Job, record: AllocationRecord) -> Allocat
         migrating=record.migrating,
         reschedule_events=list(map(_reschedule, record.reschedules)),
         states=part_states(store, job, record),
-        engine=record.detail,
+        engine=settled_detail(record),
     )
+
+
+def settled_detail(record: AllocationRecord) -> AllocationDetail | None:
+    """The runner tells of an end before the engine's next poll can."""
+    detail = record.detail
+    if detail is None or record.finished is None or detail.state not in ("pending", "running"):
+        return detail
+    parts = [
+        replace(part, state="dead", finished=part.finished or record.finished)
+        for part in detail.states
+    ]
+    return replace(detail, state=_state(record), states=parts)
 
 
 def _id(number: int | None) -> str | None:
