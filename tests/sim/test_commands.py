@@ -6,7 +6,6 @@ import pytest
 
 from rota.cli.simulate import simulate
 from rota.model.errors import InputError
-from tests.support.quick import Quick
 from tests.support.waiting import until
 
 PIPELINE = """
@@ -50,7 +49,6 @@ def test_simulate_refuses_bad_input_before_it_runs(rota, lab, monkeypatch):
 
 
 def test_a_run_is_reported_replayed_and_learned_from(rota):
-    rota = Quick(rota.home, rota.work)
     rota.write("flow.yaml", PIPELINE)
     rota("run", "flow.yaml")
     report = rota.json("report", "flow", "--swf", "past.swf", "--html", "past.html")

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import needs
-from tests.support.quick import Quick
+from tests.support.rota import Rota
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -69,9 +69,8 @@ def chromium():
 @pytest.fixture(scope="module")
 def rota(chromium, tmp_path_factory):
     top = tmp_path_factory.mktemp("web")
-    driver = Quick(top / "home", top / "work")
+    driver = Rota(top / "home", top / "work")
     driver.configure(CONFIG)
-    driver("server", "start")
     yield driver
     driver.close()
 

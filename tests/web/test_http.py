@@ -4,9 +4,10 @@ import html
 import json
 import re
 import socket
+import subprocess
+import sys
 import time
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -18,8 +19,7 @@ from rota.store.store import Store
 from rota.web.logs import WINDOW
 from tests.support.accounts import Lab
 from tests.support.clusters import entered, on
-from tests.support.quick import Quick
-from tests.support.rota import DEFAULT_CONFIG
+from tests.support.rota import DEFAULT_CONFIG, Rota
 from tests.support.waiting import until
 from tests.web.visitor import Visitor
 
@@ -35,14 +35,12 @@ ADDRESSES = (
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     top = tmp_path_factory.mktemp("http")
-    driver = Quick(top / "home", top / "work")
+    driver = Rota(top / "home", top / "work")
     driver.configure(f'[server]\nlisten = "127.0.0.1:0"\n{DEFAULT_CONFIG}')
     with closing(Store(str(driver.home / "rota.db"))) as store:
         samples = [ShareSample(time.time() - hours * 3600, "eve", 0.5, hours) for hours in (30, 1)]
         store.commit(Commit(share_samples=samples))
     driver("run", "--", "echo", "hello")
-    driver.maps = Path(f"/proc/{driver.server_pid()}/maps")
-    driver.maps_before_pages = driver.maps.read_text()
     yield driver
     driver.close()
 
@@ -228,10 +226,9 @@ def test_openapi_describes_every_route(visitor):
     assert list(error) == document["components"]["schemas"]["Error"]["required"]
 
 
-@together
-def test_a_server_loads_the_templates_only_for_a_login(server, visitor):
-    assert "markupsafe" not in server.maps_before_pages
-    assert "markupsafe" in server.maps.read_text()
+def test_a_server_starts_without_the_pages():
+    code = "import sys, rota.api.serve; print({'jinja2', 'rota.web'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
 def test_other_users_see_and_do_no_more_than_on_the_command_line():
