@@ -83,7 +83,11 @@ def pool_config(cluster):
         cluster.run("condor_reconfig", "-startd")
 
     yield add
-    add("")
+    try:  # A slot gives up its claim at its next empty fetch, so the hooks must stay until then.
+        claims = ("condor_status", "-constraint", "DynamicSlot", "-af", "Name")
+        asking(lambda: not cluster.run(*claims), "the slots to be given back")
+    finally:
+        add("")
 
 
 @pytest.mark.parametrize("cluster", only("htcondor"), indirect=True)

@@ -11,6 +11,7 @@ from rota.engines.interface import Element, Phase
 from rota.engines.shell import UnreachableError
 from rota.model.description import Cause
 from tests.engines.driving import caused, ended
+from tests.support.looking import asking
 from tests.support.waiting import alive, until
 
 AWKWARD = [
@@ -65,7 +66,7 @@ def test_jobs_are_counted_removed_and_cancelled_singly(cluster, engine):
     assert never.reason
     (queued,) = engine.call("explain", waiting).values()
     assert (queued.phase, queued.cause) == (Phase.PENDING, None)
-    described = until(lambda: (d := engine.call("describe")).units["cpus"].used == 6 and d)
+    described = asking(lambda: (d := engine.call("describe")).units["cpus"].used == 6 and d)
     assert (described.units["cpus"].total, described.units["cpus"].free) == (8, 2)
     assert described.units["mem_mib"].used == 3 * 512
     assert sum(queue.default for queue in described.queues) == 1
