@@ -233,12 +233,12 @@ def _show_allocation(allocation: views.AllocationView, job: views.JobView) -> No
 def _show_parts(parts: Sequence[PartState]) -> None:
     if parts:
         print()
-        rows = (
-            (part.name, part.state, part.restarts, last and _one_line(last.message or last.type))
-            for part in parts
-            for last in part.events[-1:] or [None]
-        )
+        rows = ((part.name, part.state, part.restarts, _last_event(part)) for part in parts)
         print_table(("MEMBER", "STATE", "RESTARTS", "LAST EVENT"), rows, fit=False)
+
+
+def _last_event(part: PartState) -> str | None:
+    return _one_line(part.events[-1].message or part.events[-1].type) if part.events else None
 
 
 def _when(moment: float) -> str:
