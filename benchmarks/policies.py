@@ -18,11 +18,13 @@ from queue_speed import Figure
 from rota.core import events
 from rota.core.core import Core
 from rota.core.effects import Assign
+from rota.model.commit import Counters, Snapshot
 from rota.model.config import Config, ProviderConfig
 from rota.model.home import Home
 from rota.model.hooks import HookPoints
 from rota.model.job import JobSpec, Request, StepSpec, Table
-from rota.model.records import Counters, Detected, Phase, Snapshot
+from rota.model.machine_records import Detected
+from rota.model.records import Phase
 from rota.model.states import Outcome
 from rota.service.assembly import lock_home, running_service
 

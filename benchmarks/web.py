@@ -21,9 +21,10 @@ from msgspec.structs import replace
 from queue_speed import ROTA, seconds, server
 
 from rota.model import records
+from rota.model.commit import Commit
 from rota.model.job import Request
 from rota.model.ranges import RangeSet
-from rota.model.records import CHUNK, Commit, Phase
+from rota.model.records import CHUNK, Phase
 from rota.model.states import JobState, Outcome, TaskState
 from rota.store.store import Store
 

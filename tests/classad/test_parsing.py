@@ -104,12 +104,6 @@ def test_references_are_attributes_and_not_scopes_or_functions():
     assert expression.references == {"memory", "tags", "gpu", "cpus", "disk"}
 
 
-def test_uses_clock():
-    reading = ["time() > 0", "MY.currentTime", "{formatTime()}", "dayTime()", "eval(Text)"]
-    assert all(parse(text).uses_clock for text in reading)
-    assert not any(parse(text).uses_clock for text in ["Time", "formatTime(5)", '"time()"'])
-
-
 def test_names():
     assert all(map(is_name, ["Cpus", "_x1", "TARGET"]))
     assert not any(map(is_name, ["", "1x", "a b", "a.b", "a\n", "True", "isnt", "é"]))

@@ -6,7 +6,7 @@ from rota.core import events, placing
 from rota.core.policy.matching import STEPS_PER_TURN
 from rota.core.policy.placement import Placement
 from rota.model.config import Gpu, ProviderConfig
-from rota.model.records import Detected
+from rota.model.machine_records import Detected
 from tests.support.simulation import step
 
 GPUS = [Gpu("0", "NVIDIA A100-SXM4-40GB", 40960), Gpu("1", "Tesla T4", 15360)]

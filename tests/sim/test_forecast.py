@@ -8,10 +8,10 @@ import pytest
 
 from rota.core import events
 from rota.model.analyses import AskForecasts, AskReplay, AskReport
+from rota.model.commit import Commit, Counters
 from rota.model.config import PilotConfig, ProviderConfig
 from rota.model.home import Home
 from rota.model.job import JobDependency, Retries, Table
-from rota.model.records import Commit, Counters
 from rota.model.states import Outcome
 from rota.service.analyses import Analyses
 from rota.sim import child

@@ -3,8 +3,9 @@ import stat
 
 import pytest
 
+from rota.model.commit import Commit, Counters
 from rota.model.errors import UnavailableError
-from rota.model.records import Commit, Counters, HistoryRecord
+from rota.model.records import HistoryRecord
 from rota.store.database import migrations, open_database
 from rota.store.filesystem import on_network
 from rota.store.store import Store

@@ -15,8 +15,8 @@ from rota.model.config import Config, ProviderConfig
 from rota.model.description import Description, NodeShape, Unit
 from rota.model.hooks import HookPoints
 from rota.model.job import Dependency, JobSpec, Request, StepSpec, Table
+from rota.model.machine_records import Detected
 from rota.model.ranges import RangeSet
-from rota.model.records import Detected
 from rota.model.requests import Changes
 from rota.model.states import Outcome
 from rota.model.validate import validate_job

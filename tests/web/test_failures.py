@@ -4,8 +4,9 @@ from contextlib import closing
 
 from msgspec import json
 
+from rota.model.commit import Commit
 from rota.model.failures import Failures
-from rota.model.records import AttemptRecord, Commit
+from rota.model.records import AttemptRecord
 from rota.model.states import Outcome
 from rota.store.database import migrations, open_database
 from rota.store.store import Store

@@ -13,7 +13,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from rota.api.app import MODULES
-from rota.model.records import Commit
+from rota.model.commit import Commit
 from rota.model.sharing import ShareSample
 from rota.store.store import Store
 from rota.web.logs import WINDOW

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from rota.classad import functions, syntax
+from rota.classad import functions, syntax  # noqa: F401  Importing `functions` registers them.
 from rota.classad.compiler import compile_code
 from rota.classad.parser import parse_expression
 from rota.classad.printer import CANONICAL
@@ -37,12 +37,6 @@ class Expression(Term):
         if self._references is None:
             self._references = _references(self.tree)
         return self._references
-
-    @property
-    def uses_clock(self) -> bool:
-        """Whether its own text may read the clock. `Match.used_clock` also follows references."""
-        calls = (node for node in syntax.walk(self.tree) if isinstance(node, syntax.Call))
-        return "currenttime" in self.references or any(map(functions.may_read_clock, calls))
 
     @property
     def unknown_functions(self) -> list[str]:

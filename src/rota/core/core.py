@@ -25,10 +25,11 @@ from rota.core.policy.pilots import Muster
 from rota.core.restore import restore_state
 from rota.core.scheduler import BUILT_IN, MakePolicy, Scheduler
 from rota.core.state import State
+from rota.model.commit import Commit, Snapshot
 from rota.model.companions import Bound, CompanionEnded, CompanionStarted
 from rota.model.config import Config
 from rota.model.hooks import HookPoints
-from rota.model.records import Commit, Phase, Snapshot
+from rota.model.records import Phase
 
 
 def _submit(state: State, event: events.Submit) -> int:

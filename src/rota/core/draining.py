@@ -5,7 +5,7 @@ from rota.core.events import DrainMachine, ResumeMachine
 from rota.core.front import Front
 from rota.core.machine import Allocation, Machine
 from rota.core.state import State
-from rota.model.records import Drain
+from rota.model.machine_records import Drain
 
 
 def named(state: State, name: str) -> list[Machine]:

@@ -5,7 +5,8 @@ Each follows from stored state, so none is lost in a crash, and each is safe to 
 
 from msgspec import Struct
 
-from rota.model.records import AllocationRecord, AttemptRecord, MachineRecord
+from rota.model.machine_records import MachineRecord
+from rota.model.records import AllocationRecord, AttemptRecord
 
 
 class Assign(Struct, frozen=True):

@@ -3,12 +3,14 @@
 from msgspec import Struct
 
 from rota.model.allocation_detail import AllocationDetail
+from rota.model.commit import StoredJob
 from rota.model.companions import Bound, CompanionEnded, CompanionStarted
 from rota.model.description import Cause, Description
 from rota.model.hooks import Answer
 from rota.model.job import JobSpec, StepSpec
+from rota.model.machine_records import Detected
 from rota.model.ranges import RangeSet
-from rota.model.records import Detected, StoredJob, Usage
+from rota.model.records import Usage
 from rota.model.requests import Changes
 from rota.model.states import JobState, Outcome
 

@@ -10,7 +10,7 @@ from rota.core.state import State
 from rota.model.config import JOINING
 from rota.model.description import Cause
 from rota.model.ids import provider_of
-from rota.model.records import Detected, MachineRecord, PilotRecord
+from rota.model.machine_records import Detected, MachineRecord, PilotRecord
 from rota.model.states import Outcome
 
 _PARTICULAR_TO_A_NODE = ("Machine", "UtsnameNodename")

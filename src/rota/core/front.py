@@ -12,7 +12,7 @@ from rota.model.config import Gpu, ProviderConfig
 from rota.model.description import Description, NodeShape, QueueDescription
 from rota.model.job import Options, Request
 from rota.model.limits import MAX_NUMBER
-from rota.model.records import MachineRecord
+from rota.model.machine_records import MachineRecord
 
 UNASKED = "it has not answered yet"
 

@@ -9,8 +9,9 @@ from rota.core.job import Job, Step
 from rota.core.policy.sizing import sized
 from rota.core.profiles import first_profile
 from rota.core.state import State
+from rota.model.commit import Counters
 from rota.model.ranges import RangeSet
-from rota.model.records import Counters, JobRecord, Phase, Profile, StepRecord, Usage
+from rota.model.records import JobRecord, Phase, Profile, StepRecord, Usage
 from rota.model.states import JobState, When
 from rota.model.units import plural
 

@@ -2,15 +2,15 @@
 
 from rota.core.effects import Effect
 from rota.core.job import Job, Step, shown_counts
+from rota.model.commit import Commit
+from rota.model.machine_records import MachineRecord
 from rota.model.ranges import RangeSet
 from rota.model.records import (
     CHUNK,
     AllocationRecord,
     AttemptRecord,
     ChunkRecord,
-    Commit,
     HistoryRecord,
-    MachineRecord,
     TaskRecord,
     VersionRecord,
 )

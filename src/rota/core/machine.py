@@ -11,7 +11,8 @@ from rota.core.ads import machine_ad
 from rota.core.room import CPUS, DISK, MEM, Room
 from rota.model.config import Gpu, ProviderConfig
 from rota.model.ids import provider_of
-from rota.model.records import AllocationRecord, Detected, MachineRecord, Profile
+from rota.model.machine_records import Detected, MachineRecord
+from rota.model.records import AllocationRecord, Profile
 
 if TYPE_CHECKING:
     from rota.classad import Ad

@@ -9,8 +9,9 @@ from rota.core.policy.lead import shape_key
 from rota.core.policy.placement import Placement
 from rota.core.room import Shortfall
 from rota.core.state import State
+from rota.model.commit import Counters
 from rota.model.ranges import RangeSet
-from rota.model.records import AllocationRecord, Counters, Member, Phase
+from rota.model.records import AllocationRecord, Member, Phase
 
 
 class OverCommitError(AssertionError):

@@ -6,11 +6,13 @@ from rota.core.front import Front
 from rota.core.job import Job, Step
 from rota.core.machine import Allocation, Machine
 from rota.core.state import State
+from rota.model.commit import Snapshot, StoredJob
 from rota.model.config import JOINING, Config
 from rota.model.hooks import HookPoints
 from rota.model.ids import provider_of
+from rota.model.machine_records import MachineRecord
 from rota.model.ranges import RangeSet, Span
-from rota.model.records import ENDED, MachineRecord, Phase, Snapshot, StoredJob
+from rota.model.records import ENDED, Phase
 
 
 def restore_job(stored: StoredJob) -> Job:

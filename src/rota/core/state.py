@@ -11,10 +11,11 @@ from rota.core.ledger import Ledger
 from rota.core.machine import Allocation, Machine
 from rota.core.policy.matching import Matcher
 from rota.core.queue import Queue
+from rota.model.commit import Counters
 from rota.model.config import Config
 from rota.model.hooks import HookPoints
 from rota.model.ranges import RangeSet, among_keys
-from rota.model.records import ENDED, Counters, HistoryRecord, Phase, Profile, TaskRecord
+from rota.model.records import ENDED, HistoryRecord, Phase, Profile, TaskRecord
 
 if TYPE_CHECKING:
     from rota.core.scheduler import Scheduler

@@ -42,10 +42,6 @@ class Node(NamedTuple):
         return self.error(f"expected {expected}, but found {found}.", mend)
 
 
-def not_built(what: str, origin: Origin | None, mend: str = "Remove it for now.") -> InputError:
-    return InputError(f"{what} is not built yet.", mend, origin)
-
-
 def checked(node: Node, read: Callable[[str], T]) -> T:
     """Apply one of the model's parsers to a node's text, and place its error."""
     try:
@@ -91,12 +87,8 @@ def mapping(node: Node, example: str = "key: value") -> dict[str, Node]:
     raise node.unlike("a mapping", f"Write it like {example}.")
 
 
-def check_keys(
-    entries: dict[str, Node], where: str, known: Collection[str], planned: Collection[str] = ()
-) -> None:
+def check_keys(entries: dict[str, Node], where: str, known: Collection[str]) -> None:
     for key, node in entries.items():
-        if key in planned:
-            raise not_built(f'"{key}"', node.origin)
         if key not in known:
             raise node.error(
                 f'"{key}" is not a key of {where}.',

@@ -9,15 +9,11 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from rota.model.access import TokenRecord
 from rota.model.allocation_detail import AllocationDetail
 from rota.model.companions import CompanionRecord
-from rota.model.config import Gpu
-from rota.model.description import Cause, Description
-from rota.model.job import Attribute, JobSpec, Request, Retries
-from rota.model.mailbox import MailboxRecord
+from rota.model.description import Cause
+from rota.model.job import Request, Retries
 from rota.model.ranges import Span
-from rota.model.sharing import ConsumerRecord, ShareSample
 from rota.model.states import JobState, Outcome, TaskState
 
 CHUNK = 4096
@@ -294,61 +290,6 @@ class AllocationRecord(Record, kw_only=True):
         return next(m for m in self.members if m.step == step and m.position == position)
 
 
-class Detected(Record, kw_only=True):
-    """What a runner has found its machine to be."""
-
-    cpus: int
-    mem_mib: int
-    disk_mib: int = 0
-    gpus: list[Gpu] = []
-    gpu_aliases: dict[str, str] = {}
-    """The ids of `gpus`, by UUID."""
-    attributes: dict[str, Attribute] = {}
-
-
-class Drain(Record, kw_only=True):
-    since: float
-    deadline: float
-    allocations: int = 0
-    """How many it held when the drain began."""
-    migrated: int = 0
-
-
-class PilotRecord(Record, kw_only=True):
-    requested: float
-    native_id: str | None = None
-    pending: str | None = None
-    arrived: float | None = None
-    used: bool = False
-    stopping: bool = False
-
-
-class MachineRecord(Record, kw_only=True):
-    """Of a machine, or of the front of a provider that has a queue of its own."""
-
-    name: str
-    detected: Detected | None = None
-    """Kept, so that what a dead runner's journal says can be judged before a new one is up."""
-    strikes: list[int] = []
-    """Jobs whose tasks failed here and then succeeded elsewhere, since the last success here."""
-    benched_until: float | None = None
-    drain: Drain | None = None
-    account: str | None = None
-    """The one owner whose tasks it takes."""
-    ends: float | None = None
-    """When it will stop whatever it runs."""
-    pilot: PilotRecord | None = None
-    description: Description | None = None
-    seen: dict[str, Attribute] = {}
-    """The attributes of a front's first pilot."""
-    setbacks: int = 0
-    """A front's jobs in a row that came to nothing."""
-    setback: str | None = None
-    """What the last of them said."""
-    wait_s: float | None = None
-    """A moving average of how long a front's jobs have waited."""
-
-
 class Difference(Record, kw_only=True):
     subject: str
     """The id of a job, step or task."""
@@ -372,70 +313,3 @@ class HistoryRecord(NamedTuple):
     time: float
     event: str
     message: str
-
-
-class RunnerRecord(NamedTuple):
-    machine: str
-    spool: str
-    offset: int
-    """How much of its journal is committed."""
-
-
-class Counters(NamedTuple):
-    """The last ids given out. None is ever used twice."""
-
-    job: int = 0
-    allocation: int = 0
-    pilot: int = 0
-
-
-class StoredJob(NamedTuple):
-    record: JobRecord
-    spec: JobSpec
-    steps: list[StepRecord]
-    chunks: list[ChunkRecord]
-    tasks: list[TaskRecord]
-
-
-class Snapshot(NamedTuple):
-    """All that the core needs to carry on: everything unfinished."""
-
-    counters: Counters
-    jobs: list[StoredJob]
-    allocations: list[AllocationRecord]
-    """With their members' starts and outcomes filled in."""
-    machines: list[MachineRecord]
-    consumers: list[ConsumerRecord]
-
-
-class Commit(Struct, kw_only=True):
-    """Changes that are stored together or not at all."""
-
-    counters: Counters | None = None
-    specs: dict[int, JobSpec] = {}
-    jobs: list[JobRecord] = []
-    steps: list[StepRecord] = []
-    chunks: list[ChunkRecord] = []
-    tasks: list[TaskRecord] = []
-    attempts: list[AttemptRecord] = []
-    allocations: list[AllocationRecord] = []
-    unused_allocations: list[int] = []
-    machines: list[MachineRecord] = []
-    gone_machines: list[str] = []
-    history: list[HistoryRecord] = []
-    versions: list[VersionRecord] = []
-    consumers: list[ConsumerRecord] = []
-    share_samples: list[ShareSample] = []
-    mailboxes: list[MailboxRecord] = []
-    gone_mailboxes: list[str] = []
-    tokens: list[TokenRecord] = []
-    revoked_tokens: list[str] = []
-    runners: list[RunnerRecord] = []
-    gone_runners: list[str] = []
-    hooks_due: list[int] = []
-    """Jobs of whose end hooks have yet to hear."""
-    hooks_done: list[int] = []
-    purged_jobs: list[int] = []
-
-    def __bool__(self) -> bool:
-        return any(getattr(self, name) for name in self.__struct_fields__)

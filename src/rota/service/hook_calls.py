@@ -13,6 +13,7 @@ from rota.core import events
 from rota.core.ads import job_ad
 from rota.core.effects import Effect, JobEnded, Prepare, Review
 from rota.core.job import Step
+from rota.model.commit import Commit
 from rota.model.hooks import (
     AfterQuestion,
     Answer,
@@ -25,7 +26,7 @@ from rota.model.hooks import (
 )
 from rota.model.ids import provider_of
 from rota.model.job import JobSpec, StepSpec
-from rota.model.records import AllocationRecord, AttemptRecord, Commit, HistoryRecord, Member
+from rota.model.records import AllocationRecord, AttemptRecord, HistoryRecord, Member
 from rota.service import launch
 from rota.service.service import Service
 from rota.service.views import job_view

@@ -12,9 +12,9 @@ from msgspec import json
 
 from rota.core import events
 from rota.core.effects import Assign, Order, Recall
+from rota.model.commit import RunnerRecord
 from rota.model.errors import UnavailableError
 from rota.model.home import Home
-from rota.model.records import RunnerRecord
 from rota.runner import protocol
 from rota.runner.spool import Spool
 from rota.service.messages import Orders, events_of, machine_up, read_notice

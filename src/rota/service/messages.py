@@ -13,7 +13,8 @@ from rota.core.state import State
 from rota.model.companions import Bound, CompanionEnded, CompanionStarted
 from rota.model.config import Gpu, ProviderConfig
 from rota.model.ids import provider_of
-from rota.model.records import AllocationRecord, Detected
+from rota.model.machine_records import Detected
+from rota.model.records import AllocationRecord
 from rota.model.states import Outcome
 from rota.runner import protocol
 from rota.service.launch import environment, environment_id, launch

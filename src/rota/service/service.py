@@ -10,11 +10,11 @@ from rota.core.core import Core
 from rota.core.effects import Effect, Order, StartPilot, StopPilot
 from rota.core.events import Event, MachineDown, Started
 from rota.core.state import State
+from rota.model.commit import Commit
 from rota.model.config import Config
 from rota.model.errors import UnavailableError
 from rota.model.hooks import HookPoints
 from rota.model.ids import provider_of
-from rota.model.records import Commit
 from rota.service.policies import load_policy
 from rota.store.store import Store
 

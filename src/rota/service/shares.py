@@ -8,7 +8,7 @@ from rota.core.consumers import UNTRUSTED, Consumer
 from rota.core.limits import unstarted
 from rota.core.shares import deserved_shares
 from rota.core.state import State
-from rota.model.records import Commit
+from rota.model.commit import Commit
 from rota.model.sharing import GROUP_PREFIX, PEER_PREFIX, ShareSample, ShareView
 from rota.service.service import Service
 

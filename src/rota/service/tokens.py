@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from math import inf
 
 from rota.model.access import Kind, TokenRecord
-from rota.model.records import Commit
+from rota.model.commit import Commit
 from rota.runner.pinned import Token
 from rota.service.endpoint import Endpoint
 from rota.service.service import Service

@@ -39,13 +39,13 @@ def answer(inquiry: Inquiry, store: Store) -> object:
 @contextmanager
 def snapshot(database: str, on_network: bool) -> Iterator[Store]:
     if not on_network:
-        with closing(Store.reading(database)) as store:
+        with closing(Store(database, reading=True)) as store:
             yield store
         return
     with tempfile.TemporaryDirectory(prefix="rota-") as folder:
         copy = os.path.join(folder, "rota.db")
         _copy_between_commits(database, copy)
-        with closing(Store.reading(copy)) as store:
+        with closing(Store(copy, reading=True)) as store:
             os.unlink(copy)  # It stays open, and is not left behind if this process is killed.
             yield store
 

@@ -7,7 +7,8 @@ from rota.core.effects import Assign, Order, Recall, StartPilot, StopPilot
 from rota.model.config import Gpu, ProviderConfig
 from rota.model.description import Cause
 from rota.model.job import Request
-from rota.model.records import AllocationRecord, Detected
+from rota.model.machine_records import Detected
+from rota.model.records import AllocationRecord
 from rota.sim.nodes import Node
 from rota.sim.runner import Runner
 from rota.sim.site import OWNER, Site, SiteJob

@@ -13,11 +13,12 @@ from rota.core.front import Front
 from rota.core.machine import Machine
 from rota.core.room import CPUS, GPUS
 from rota.model.analyses import AskForecasts
+from rota.model.commit import Snapshot
 from rota.model.config import Config, Gpu, ProviderConfig
 from rota.model.hooks import Answer
 from rota.model.limits import MAX_NUMBER
 from rota.model.platform import Platform
-from rota.model.records import AllocationRecord, Snapshot
+from rota.model.records import AllocationRecord
 from rota.sim.engine import Engine
 from rota.sim.learning import Learner
 from rota.sim.machines import Machines

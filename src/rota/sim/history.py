@@ -11,7 +11,8 @@ from rota.model.analyses import AskReport
 from rota.model.config import Config
 from rota.model.errors import InputError, NotFoundError
 from rota.model.ids import provider_of
-from rota.model.records import AttemptRecord, JobRecord, MachineRecord, Phase
+from rota.model.machine_records import MachineRecord
+from rota.model.records import AttemptRecord, JobRecord, Phase
 from rota.model.schedule import Attempt, MachineLog, Schedule
 from rota.model.states import JobState, TaskState
 from rota.model.statistics import Export, Report, Reported

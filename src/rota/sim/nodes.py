@@ -6,7 +6,7 @@ from random import Random
 
 from rota.model.config import ProviderConfig
 from rota.model.limits import MAX_NUMBER
-from rota.model.records import Detected
+from rota.model.machine_records import Detected
 from rota.model.schedule import MachineLog
 from rota.sim.world import World
 

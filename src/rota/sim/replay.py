@@ -7,9 +7,9 @@ from rota.model.analyses import AskReplay
 from rota.model.config import Config, Gpu, ProviderConfig
 from rota.model.ids import provider_of
 from rota.model.job import Dependency, JobDependency, JobSpec, StepSpec, Table
+from rota.model.machine_records import MachineRecord
 from rota.model.platform import MAX_NODES
 from rota.model.ranges import RangeSet
-from rota.model.records import MachineRecord
 from rota.model.space import Numbers
 from rota.model.states import Outcome, When
 from rota.model.workload import Arrival, Replay, Workload

@@ -10,10 +10,10 @@ from rota.core.core import Core
 from rota.core.effects import Assign, Order, Recall, StartPilot, StopPilot
 from rota.core.events import Event
 from rota.core.ledger import Ledger
+from rota.model.commit import Counters, Snapshot
 from rota.model.config import Config
 from rota.model.hooks import HookPoints
 from rota.model.ids import provider_of
-from rota.model.records import Counters, Snapshot
 from rota.service.policies import load_policy
 
 RunTimes = Callable[[int, int, int], float]

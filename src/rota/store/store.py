@@ -10,25 +10,21 @@ from typing import Any, Literal, TypeVar
 from msgspec import json
 
 from rota.model.access import TokenRecord
+from rota.model.commit import Commit, Counters, RunnerRecord, Snapshot, StoredJob
 from rota.model.errors import UnavailableError
 from rota.model.failures import HARMLESS, Failures
 from rota.model.job import JobSpec
+from rota.model.machine_records import MachineRecord
 from rota.model.mailbox import MailboxRecord
 from rota.model.ranges import RangeSet, Span
 from rota.model.records import (
     AllocationRecord,
     AttemptRecord,
     ChunkRecord,
-    Commit,
-    Counters,
     HistoryRecord,
     JobRecord,
-    MachineRecord,
     Member,
-    RunnerRecord,
-    Snapshot,
     StepRecord,
-    StoredJob,
     TaskRecord,
     VersionRecord,
 )
@@ -60,10 +56,6 @@ class Store:
         """With `reading`, it is another process's view of the database at its first query."""
         self._path = path
         self._db = open_to_read(path) if reading else open_database(path, on_network, migrations())
-
-    @classmethod
-    def reading(cls, path: str) -> "Store":
-        return cls(path, reading=True)
 
     def close(self) -> None:
         self._db.close()

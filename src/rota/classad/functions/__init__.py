@@ -12,6 +12,3 @@ from rota.classad.functions import (  # noqa: F401
     times,
     versions,
 )
-from rota.classad.functions.times import may_read_clock
-
-__all__ = ["may_read_clock"]

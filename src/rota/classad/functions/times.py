@@ -8,16 +8,9 @@ from rota.classad import calendar
 from rota.classad.functions.conversions import to_integer
 from rota.classad.registry import builtin
 from rota.classad.runtime import Datum, Scope, Term
-from rota.classad.syntax import Call
 from rota.classad.values import ERROR, UNDEFINED, AbsTime, RelTime, Scalar, Special, lower, wrap
 
-_CLOCK_READERS = ("time", "currenttime", "daytime", "timezoneoffset", "abstime", "formattime")
 _LONGEST_FORMAT = 1_000
-
-
-def may_read_clock(call: Call) -> bool:
-    name = lower(call.name)
-    return name == "eval" or (name in _CLOCK_READERS and not call.arguments)
 
 
 @builtin("time")

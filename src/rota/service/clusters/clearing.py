@@ -5,7 +5,8 @@ from contextlib import suppress
 from rota.core import events
 from rota.engines.interface import Phase
 from rota.model.description import Cause
-from rota.model.records import AllocationRecord, PilotRecord
+from rota.model.machine_records import PilotRecord
+from rota.model.records import AllocationRecord
 from rota.service.clusters.jobs import TROUBLES, Job, Jobs, by_account
 from rota.service.clusters.verdicts import MISSES, UNLISTED_S
 

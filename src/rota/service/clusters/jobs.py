@@ -15,9 +15,10 @@ from rota.model.config import ProviderConfig
 from rota.model.description import Cause
 from rota.model.errors import RotaError
 from rota.model.ids import allocation_id
+from rota.model.machine_records import MachineRecord, PilotRecord
 from rota.model.mailbox import MailboxRecord
 from rota.model.provider_views import FailureView
-from rota.model.records import AllocationRecord, MachineRecord, PilotRecord
+from rota.model.records import AllocationRecord
 from rota.service.clusters.sites import Sites
 from rota.service.remote.conversation import Conversation
 from rota.service.remote.office import PostOffice

@@ -9,11 +9,11 @@ from math import inf
 from rota.core import events
 from rota.core.effects import Assign, Order, Recall
 from rota.core.job import Job
+from rota.model.commit import Commit
 from rota.model.config import ProviderConfig
 from rota.model.errors import UnavailableError
 from rota.model.home import Home
 from rota.model.provider_views import FailureView
-from rota.model.records import Commit
 from rota.runner.errands import Remove
 from rota.service.clusters.clearing import Clearer
 from rota.service.clusters.jobs import TROUBLES, Carried, Jobs, by_account, trouble

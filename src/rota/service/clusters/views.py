@@ -12,6 +12,7 @@ from rota.model.access import Caller
 from rota.model.config import JOINING, LOCAL, PEER
 from rota.model.description import Unit
 from rota.model.ids import allocation_id
+from rota.model.machine_records import PilotRecord
 from rota.model.provider_views import (
     FailureView,
     GpuView,
@@ -21,7 +22,6 @@ from rota.model.provider_views import (
     ProviderView,
     QueueView,
 )
-from rota.model.records import PilotRecord
 from rota.model.units import format_duration
 from rota.model.views import DrainView
 from rota.service.clusters.provider import ClusterProvider

@@ -6,7 +6,7 @@ from math import inf
 from rota.core import events
 from rota.engines.interface import Element, Phase, Sighting
 from rota.model.description import Cause
-from rota.model.records import PilotRecord
+from rota.model.machine_records import PilotRecord
 from rota.service.clusters import verdicts
 from rota.service.clusters.jobs import TROUBLES, Job, Jobs, by_account, trouble
 from rota.service.clusters.submitting import Submitter

@@ -15,8 +15,9 @@ from msgspec.structs import replace
 
 from rota.core import events
 from rota.engines.shell import UnreachableError
+from rota.model.commit import Commit
 from rota.model.mailbox import Farewell, MailboxRecord
-from rota.model.records import AllocationRecord, Commit
+from rota.model.records import AllocationRecord
 from rota.runner import protocol
 from rota.runner.relay.messages import Look, Ping
 from rota.service.messages import events_of, machine_up
