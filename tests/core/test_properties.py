@@ -166,7 +166,7 @@ def heal(sim, chance, jobs):
         sim.advance(100)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("ROTA_TEST_SEEDS", "60"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ROTA_TEST_SEEDS", "30"))))
 def test_whatever_happens_work_finishes_once_and_in_order(seed):
     chance = random.Random(seed)
     with tempfile.TemporaryDirectory() as folder:

@@ -56,6 +56,9 @@ def _of_member(
 def _of_companion(record: AllocationRecord, companion: CompanionRecord) -> PartState:
     lost = record.finished is not None and companion.state == "running"
     loss = PartEvent(type="Lost", time=record.finished, message="Its end was not recorded.")
+    events = companion.events
+    if record.finished is not None and events and events[-1].type == "Restarting":
+        events = events[:-1]  # Its tasks ended first.
     return PartState(
         name=companion.name,
         state=companion.state if record.finished is None else "dead",
@@ -63,5 +66,5 @@ def _of_companion(record: AllocationRecord, companion: CompanionRecord) -> PartS
         restarts=companion.restarts,
         started=companion.started,
         finished=record.finished if lost else companion.finished,
-        events=[*companion.events, *[loss] * lost],
+        events=[*events, *[loss] * lost],
     )
