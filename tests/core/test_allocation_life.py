@@ -4,6 +4,7 @@ import pytest
 
 from rota.core import events
 from rota.model.config import ProviderConfig
+from rota.model.description import Cause
 from rota.model.job import Checkpoint, Retries
 from rota.model.states import Outcome
 from tests.support.simulation import DETECTED, step
@@ -137,3 +138,12 @@ def test_a_copy_makes_way_for_work_that_waits(sim):
     sim.submit(step())
     assert sim.running() == ["1/work:0", "2/work:0"]
     assert sim.story("1/work:0") == [None, "preempted"]
+
+
+def test_a_machine_that_falls_silent_may_have_begun_what_it_was_given(sim):
+    sim.apply(events.MachineUp("runners/spare", DETECTED), events.MachineDown("local", "off"))
+    sim._go_on = lambda held: None  # Its word never arrives.
+    sim.submit(step())
+    assert sim.story("1/work:0") == []
+    sim.end_pilot("runners/spare", Cause.VANISHED)
+    assert sim.story("1/work:0") == ["lost"]

@@ -12,7 +12,7 @@ _OCTAL = r"0[0-3][0-7]|134"
 _NEEDS_ESCAPE = re.compile(rf'["\x00-\x08\x0a-\x1f]|\\(?={_OCTAL}|\Z)')
 _ESCAPE = re.compile(rf'\\("|{_OCTAL})')
 # A `\"` that ends the line closes its string: that is how HTCondor writes "C:\".
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"((?:\\"(?!\Z)|[^"])*+)("?)""")
+_QUOTED = re.compile(r"""'(?>(?:[^'\\]|\\.)*)'?|"((?>(?:\\"(?!\Z)|[^"])*))("?)""")
 
 
 class _OldPrinter(Printer):

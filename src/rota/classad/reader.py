@@ -12,8 +12,8 @@ from rota.classad.oldsyntax import to_new_syntax
 from rota.classad.parser import parse_records
 from rota.classad.values import lower
 
-_NEW_SYNTAX = re.compile(r"(?:\s++|//[^\n]*+|/\*.*?\*/)*+[\[{]", re.DOTALL)
-_ASSIGNMENT = re.compile(r"\s*([A-Za-z_]\w*|'(?:[^'\\]|\\.)*+')\s*=\s*", re.ASCII)
+_NEW_SYNTAX = re.compile(r"(?>(?:\s++|//[^\n]*+|/\*.*?\*/)*)[\[{]", re.DOTALL)
+_ASSIGNMENT = re.compile(r"\s*([A-Za-z_]\w*|'(?>(?:[^'\\]|\\.)*)')\s*=\s*", re.ASCII)
 
 
 def parse_ad(text: str) -> Ad:

@@ -2,7 +2,15 @@
 
 from rota.core import allocations, engine_jobs
 from rota.core.effects import StartPilot, StopPilot
-from rota.core.events import Described, MachineDown, MachineGone, MachineUp, Reachable, RunnerGone
+from rota.core.events import (
+    Described,
+    MachineDown,
+    MachineGone,
+    MachineUp,
+    Reachable,
+    RunnerGone,
+    Started,
+)
 from rota.core.front import Front
 from rota.core.machine import STARTING, Machine
 from rota.core.policy.pilots import Ask, Dismiss
@@ -11,6 +19,7 @@ from rota.model.config import JOINING
 from rota.model.description import Cause
 from rota.model.ids import provider_of
 from rota.model.machine_records import Detected, MachineRecord, PilotRecord
+from rota.model.records import AllocationRecord
 from rota.model.states import Outcome
 
 _PARTICULAR_TO_A_NODE = ("Machine", "UtsnameNodename")
@@ -98,6 +107,9 @@ def machine_gone(state: State, event: MachineGone) -> None:
     # The limits that ran out were the pilot's and not its tasks'.
     taken = event.cause in (Cause.PREEMPTED, Cause.TIMEOUT)
     outcome, message = Outcome.PREEMPTED if taken else Outcome.LOST, event.message
+    if event.cause is Cause.VANISHED:
+        for allocation in machine.holders.values():
+            _presume_started(state, allocation.record)
     for allocation in (*machine.lead.values(), *machine.holders.values()):
         allocation.record.cause, allocation.record.message = event.cause, message or None
         allocations.release(state, allocation, state.now, outcome, message or "Its machine left.")
@@ -108,6 +120,13 @@ def machine_gone(state: State, event: MachineGone) -> None:
     if front and pilot and not (pilot.used or pilot.stopping):
         owner, message = machine.record.account or "", message or "A pilot left unused."
         engine_jobs.came_to_nothing(state, front, owner, event.cause, message)
+
+
+def _presume_started(state: State, record: AllocationRecord) -> None:
+    """A silent machine may have begun its next task, and a task that ran must show an attempt."""
+    left = (at for at, one in enumerate(record.members) if not (one.outcome or one.returned))
+    if (at := next(left, None)) is not None and not (record.unprepared or record.recalled):
+        allocations.started(state, Started(record.id, at, state.now))
 
 
 def obey(state: State, proposal: Ask | Dismiss) -> None:

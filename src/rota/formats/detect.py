@@ -20,16 +20,16 @@ _JOB_FILE = re.compile(r"""^["']?(?:steps|params|defaults)["']?\s*:|\A\s*\{""", 
 _STEPS = re.compile(r"""^["']?steps["']?\s*:""", re.MULTILINE)
 _KEY = re.compile(r"^[\w-]+:(\s|$)", re.MULTILINE)
 _SBATCH = re.compile(r"^#SBATCH\b", re.MULTILINE)
-_COMMENTS = re.compile(r"(?:[ \t]*+(?:#[^\r\n]*+)?(?:[\r\n]|\Z))*+")
+_COMMENTS = re.compile(r"(?>(?:[ \t]*+(?:#[^\r\n]*+)?(?:[\r\n]|\Z))*)")
 _UP_TO_QUEUE = re.compile(
-    r"(?:[ \t]*+(?:#.*|include\b.*|[+\w.]++[ \t]*=(?:.*\\\r?\n)*+.*|\r)?\n)*+[ \t]*queue\b",
+    r"(?>(?:[ \t]*+(?:#.*|include\b.*|[+\w.]++[ \t]*=(?>(?:.*\\\r?\n)*).*|\r)?\n)*)[ \t]*queue\b",
     re.IGNORECASE,
 )
 _PROGRAM = re.compile(r"^[ \t]*(?:executable|universe)[ \t]*=", re.IGNORECASE | re.MULTILINE)
-_NOMAD = r'\A(?:\s|(?:#|//).*)*+\{(?:\s*"Job"|[\s\S]*?"TaskGroups")\s*:|^job\s+"[^"\n]*"\s*\{'
+_NOMAD = r'\A(?>(?:\s|(?:#|//).*)*)\{(?:\s*"Job"|[\s\S]*?"TaskGroups")\s*:|^job\s+"[^"\n]*"\s*\{'
 _SIGNS = {
     "nomad": _NOMAD,
-    "jdf": r"\A(?:\s|#.*\n)*+job[ \t]*:[\s\S]*?^[ \t]*task[ \t]*:",
+    "jdf": r"\A(?>(?:\s|#.*\n)*)job[ \t]*:[\s\S]*?^[ \t]*task[ \t]*:",
     "dag": r"^[ \t]*(?:JOB|(?-i:NODE)|SPLICE|SUBMIT-DESCRIPTION|SUBDAG[ \t]+EXTERNAL)"
     r"[ \t]+[^\s:=]+[ \t]+\S",
     "condor": r"^[ \t]*(?:executable[ \t]*=|queue(?:[ \t]+[^:=\s].*|[ \t]*)$)",
@@ -37,7 +37,7 @@ _SIGNS = {
 _ENDINGS = {".jdf": "jdf", ".dag": "dag", ".nomad": "nomad", ".hcl": "nomad"}
 _ENDINGS |= dict.fromkeys((".sub", ".submit", ".condor"), "condor")
 _FAINT_SIGNS = {
-    "jdf": r"\A(?:\s|#.*\n)*+(?:job|task)[ \t]*:",
+    "jdf": r"\A(?>(?:\s|#.*\n)*)(?:job|task)[ \t]*:",
     "dag": r"^[ \t]*(?:(?-i:NODE|FINAL|JOB)[ \t]|INCLUDE[ \t]|PARENT[ \t].*[ \t]CHILD[ \t])",
     "condor": r"^[ \t]*[+\w.]+[ \t]+=[ \t]",
 }

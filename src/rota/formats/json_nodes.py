@@ -8,8 +8,8 @@ from rota.formats.nodes import Node
 from rota.model.errors import InputError, Origin
 
 _DEEPEST = 100
-_GAP = re.compile(r"(?:\s+|(?://|#).*|/\*[\s\S]*?\*/)*+")
-_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
+_GAP = re.compile(r"(?>(?:\s+|(?://|#).*|/\*[\s\S]*?\*/)*)")
+_STRING = re.compile(r'"(?>(?:[^"\\\n]|\\.)*)"')
 _BARE = re.compile(r"true|false|null|-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 
 

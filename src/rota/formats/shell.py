@@ -40,7 +40,7 @@ _EVERYWHERE = r"(?P<INERT>\\.|\$\$)|\$\(\(|\$\(|`"
 _IN_DOCUMENT = re.compile(_EVERYWHERE, re.DOTALL)
 _IN_DOUBLE = re.compile(rf'{_EVERYWHERE}|"', re.DOTALL)
 _IN_BARE = re.compile(
-    rf"{_EVERYWHERE}|\"|\(\(|(?P<ANSI>\$'(?:[^'\\]|\\.)*+'?)|(?P<SINGLE>'[^']*'?)"
+    rf"{_EVERYWHERE}|\"|\(\(|(?P<ANSI>\$'(?>(?:[^'\\]|\\.)*)'?)|(?P<SINGLE>'[^']*'?)"
     r"|(?P<comment>(?<![^\s;&|(])#[^\n]*)|<<<|[()\n]|\b(?P<keyword>case|esac)(?![^\s;&|)`])"
     r"|<<-?[ \t]*(?P<quote>['\"\\]?)(?P<delimiter>[\w.-]+)['\"]?",
     re.DOTALL,

@@ -31,10 +31,10 @@ _WITH_A_VALUE = ("-o", "-O", "-W", "-X", "-I")
 _BEFORE_AN_OUTPUT = ("-o", "--out", "--output")
 _TOKEN = re.compile(
     r"""(?P<comment>\#[^\n]*)|(?P<redirect>\d*[<>]+[&|]?|&>>?)|(?P<end>[;&|()`\n])|\\\n"""
-    r"""|(?P<word>(?:'[^']*'|"(?:[^"\\]|\\.)*+"|\\.|[^\s;&|()<>`\\])++)""",
+    r"""|(?P<word>(?>(?:'[^']*'|"(?>(?:[^"\\]|\\.)*)"|\\.|[^\s;&|()<>`\\])+))""",
     re.DOTALL,
 )
-_PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\(.)|([^'"\\]+)""", re.DOTALL)
+_PIECE = re.compile(r"""'([^']*)'|"((?>(?:[^"\\]|\\.)*))"|\\(.)|([^'"\\]+)""", re.DOTALL)
 _VARIABLE = re.compile(rf"(\${text.NAME.pattern}|\$\{{{text.NAME.pattern}\}})")
 _MAX_NESTING = 2
 _MAX_PATH = 1024

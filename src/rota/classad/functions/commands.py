@@ -8,8 +8,8 @@ from rota.classad.runtime import Datum, Items, Scope
 from rota.classad.values import ERROR, UNDEFINED
 
 _BARE_WORD = re.compile(r"[^ \t\n\r]+")
-_WORD = re.compile(r"(?:'[^']*+'|[^ \t\n\r']++)++")
-_QUOTED = re.compile(r"'((?:[^']|'')*+)'")
+_WORD = re.compile(r"(?>(?:'[^']*+'|[^ \t\n\r']++)+)")
+_QUOTED = re.compile(r"'((?>(?:[^']|'')*))'")
 _NEEDS_QUOTES = re.compile(r"[ \t\n\r']+")
 
 

@@ -125,7 +125,7 @@ class Late:
         if key in ("cpus", "requestcpus"):
             return marks.CPUS
         own = _attribute(self._commands, key) if classad.is_name(key) else None
-        if own and re.fullmatch(r'"[^"]*"|(?:[0-9]|\0[\w:]+\0)++', own):
+        if own and re.fullmatch(r'"[^"]*"|(?>(?:[0-9]|\0[\w:]+\0)+)', own):
             return unquoted(own)
         text = key if classad.is_name(key) else text
         value = expressions.value_of(text, own_ad(self._commands, text, self._stated))

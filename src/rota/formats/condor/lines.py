@@ -17,7 +17,7 @@ MAX_INCLUSIONS = 10_000
 MAX_LINES = 5_000_000
 """In all, counting a file as often as it is used."""
 
-_COMMENT = re.compile(r'"(?:\\.|[^"\\])*+"|(?<=\s)(#)')
+_COMMENT = re.compile(r'"(?>(?:\\.|[^"\\])*)"|(?<=\s)(#)')
 
 
 class Line(NamedTuple):

@@ -16,7 +16,7 @@ from rota.model.errors import InputError, Origin
 from rota.model.limits import MAX_NUMBER
 
 _WORD = re.compile(r'"([^"]+)"(?!\S)|(\S+)')
-_VARIABLE = re.compile(r'\s*(\+?[\w.]+)\s*=\s*"((?:\\.|[^"\\])*+)"')
+_VARIABLE = re.compile(r'\s*(\+?[\w.]+)\s*=\s*"((?>(?:\\.|[^"\\])*))"')
 
 
 class Words:

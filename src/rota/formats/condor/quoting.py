@@ -5,9 +5,9 @@ import re
 from rota.formats.condor import marks
 from rota.model.errors import InputError
 
-_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
-_WORD = re.compile(r"(?:[^ \t\n']|'(?:[^']|'')*+')++|(')")
-_SINGLY = re.compile(r"'((?:[^']|'')*+)'")
+_QUOTED = re.compile(r'"((?>(?:[^"]|"")*))"')
+_WORD = re.compile(r"(?>(?:[^ \t\n']|'(?>(?:[^']|'')*)')+)|(')")
+_SINGLY = re.compile(r"'((?>(?:[^']|'')*))'")
 
 
 def arguments(text: str) -> list[str]:

@@ -14,7 +14,7 @@ URL = re.compile(r"([A-Za-z][\w+.-]*)://")
 
 _FETCHED = ("http", "https", "ftp")
 _LISTS = ("transfer_input_files", "transfer_output_files", "transfer_output_remaps")
-_REMAP = re.compile(r"((?:\\.|[^=;\\])*+)(=?)((?:\\.?|[^;\\])*+)(?:;|$)", re.DOTALL)
+_REMAP = re.compile(r"((?>(?:\\.|[^=;\\])*))(=?)((?>(?:\\.?|[^;\\])*))(?:;|$)", re.DOTALL)
 
 
 class Transfer(NamedTuple):

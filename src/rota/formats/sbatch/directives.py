@@ -43,7 +43,7 @@ _SPELLINGS = {name: name for name in sorted(KNOWN)} | {
     "workdir": "chdir",
     "cluster": "clusters",
 }
-_PIECE = re.compile(r"""\\(.?)|"((?:[^"\\]|\\.)*+)"|'([^']*)'|([^\s"'\\#]+)|(\s+)|(#)|(["'])""")
+_PIECE = re.compile(r"""\\(.?)|"((?>(?:[^"\\]|\\.)*))"|'([^']*)'|([^\s"'\\#]+)|(\s+)|(#)|(["'])""")
 _NEARLY = re.compile(r"\s*#sbatch\s+(?=-)", re.IGNORECASE)
 _FOREIGN = re.compile(r"#(PBS|BSUB|SLURM)\s")
 
