@@ -3,10 +3,9 @@
 import time
 
 import click
-import msgspec
 
 from rota.cli.output import json_option, note, print_json
-from rota.client.connection import Connection
+from rota.client.api import Client
 from rota.model.errors import InputError, Origin
 from rota.model.requests import DrainRequest, ResumeRequest
 from rota.model.units import format_duration, parse_duration, plural
@@ -40,12 +39,12 @@ def drain(name: str, deadline: str, detach: bool, as_json: bool) -> None:
         request = DrainRequest(name=name, within_s=parse_duration(deadline))
     except InputError as error:
         raise InputError(error.cause, error.mend, Origin("--deadline")) from None
-    connection = Connection()
-    view, said = _view(connection.send("/v1/drain", body=msgspec.json.encode(request))), None
+    client = Client()
+    view, said = client.post(DrainView, "/v1/drain", request), None
     while view.draining and view.remaining and not detach:
         if view != said:
             note(_progress(view))
-        said, view = view, _view(connection.send("/v1/drain", [("name", name), ("wait_s", 30)]))
+        said, view = view, client.get(DrainView, "/v1/drain", [("name", name), ("wait_s", 30)])
     if as_json:
         print_json(view)
     elif view.draining and view.remaining:
@@ -66,18 +65,13 @@ Examples:
 @json_option
 def resume(name: str, as_json: bool) -> None:
     """Let a drained or benched provider or machine take work again."""
-    body = msgspec.json.encode(ResumeRequest(name=name))
-    view = _view(Connection().send("/v1/resume", body=body))
+    view = Client().post(DrainView, "/v1/resume", ResumeRequest(name=name))
     if as_json:
         print_json(view)
     else:
         print(
             f"{name} takes work again." if view.resumed else f"{name} was not drained or benched."
         )
-
-
-def _view(body: bytes) -> DrainView:
-    return msgspec.json.decode(body, type=DrainView)
 
 
 def _progress(view: DrainView) -> str:

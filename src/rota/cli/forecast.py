@@ -1,12 +1,11 @@
 """`rota forecast`: what will happen."""
 
 import click
-import msgspec
 
 from rota.cli import wording
 from rota.cli.arguments import complete_id
 from rota.cli.output import harmless, json_option, print_fields, print_json
-from rota.client.connection import Connection
+from rota.client.api import Client
 from rota.model.statistics import Forecast, Moment
 
 
@@ -24,7 +23,7 @@ def forecast(job: str, as_json: bool) -> None:
     The real scheduler runs a copy of the queue forward, with run times like those of earlier tasks.
     It knows nothing of work that has yet to be submitted, and changes nothing.
     """
-    answer = msgspec.json.decode(Connection().send("/v1/forecast", [("id", job)]), type=Forecast)
+    answer = Client().get(Forecast, "/v1/forecast", [("id", job)])
     if as_json:
         print_json(answer)
         return

@@ -1,12 +1,11 @@
 """`rota report`: what happened."""
 
 import click
-import msgspec
 
 from rota.cli import figures
 from rota.cli.arguments import complete_id
 from rota.cli.output import json_option, note, print_json
-from rota.client.connection import Connection
+from rota.client.api import Client
 from rota.model.errors import InputError, Origin
 from rota.model.statistics import Reported
 
@@ -36,7 +35,7 @@ def report(
     stated = {"id": job, "since_s": since_s, "deadline_s": deadline_s}
     query = [(name, str(value)) for name, value in stated.items() if value is not None]
     query += [("export", kind) for kind in paths]
-    answer = msgspec.json.decode(Connection().send("/v1/report", query), type=Reported)
+    answer = Client().get(Reported, "/v1/report", query)
     for kind, text in answer.exports.items():
         with figures.written(paths[kind]) as file:
             file.write(text)

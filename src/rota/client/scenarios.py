@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from math import isnan
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from rota.formats.config import read_config
@@ -191,11 +190,11 @@ def _widest(provider: ProviderConfig) -> int:
 
 
 def _history(choice: Choice) -> tuple[Workload, Config]:
-    from rota.client.connection import Connection
+    from rota.client.api import Client
 
     _refuse_others(choice, HISTORY)
     query = [("since_s", str(choice.since_s))] if choice.since_s else []
-    replay = msgspec.json.decode(Connection().send("/v1/replay", query), type=Replay)
+    replay = Client().get(Replay, "/v1/replay", query)
     if not replay.workload.arrivals:
         raise InputError("no task has run in that history yet.", "Run something first.")
     return replay.workload, replay.config

@@ -149,7 +149,7 @@ def _charge(task: TaskRecord, cost: Cost, attempt: AttemptRecord) -> None:
 
 def _learn(state: State, step: Step, attempt: AttemptRecord) -> None:
     usage = step.record.usage
-    ran_s = max(0.0, (attempt.finished or attempt.started) - attempt.started)
+    ran_s = max(0.0, attempt.ran_s)
     usage.runs += 1
     usage.total_s += ran_s
     usage.longest_s = max(usage.longest_s, ran_s)

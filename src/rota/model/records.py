@@ -174,6 +174,11 @@ class AttemptRecord(Record, kw_only=True):
     message: str | None = None
     outrun: bool = False
 
+    @property
+    def ran_s(self) -> float:
+        """0 until it has ended."""
+        return (self.finished or self.started) - self.started
+
 
 def telling_attempt(attempts: list[AttemptRecord]) -> AttemptRecord:
     """The last of one task's attempts; or of copies that overlapped, the one that counts."""

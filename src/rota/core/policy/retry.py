@@ -57,7 +57,7 @@ def decide(
         if task.losses >= MAX_LOSSES:
             return GiveUp(f"it has been lost {MAX_LOSSES} times")
         # A task that keeps starting in gaps which are too short waits for a better one.
-        in_gaps = attempt.outcome is Outcome.PREEMPTED and _ran_s(attempt) < _SETTLED_S
+        in_gaps = attempt.outcome is Outcome.PREEMPTED and attempt.ran_s < _SETTLED_S
         pause_s = _back_off_s(task.losses) if in_gaps and task.losses >= 2 else 0
         return Again(Cost.LOSS, profile, "it runs again, at no cost in retries", pause_s)
     if attempt.outcome is Outcome.CHECKPOINTED and checkpoint:
@@ -73,7 +73,7 @@ def decide(
         note = "its automatic size was too small, so it runs again at no cost in retries"
         return Again(Cost.RESIZE, larger, note)
 
-    delay = delay_s(retries, len(task.failures), _ran_s(attempt))
+    delay = delay_s(retries, len(task.failures), attempt.ran_s)
     note_or_no = _allowed_by_hook(task) if hook_says else _allowed(task, attempt, retries, delay)
     if isinstance(note_or_no, GiveUp):
         return note_or_no
@@ -92,11 +92,7 @@ def restart(task: TaskRecord, attempt: AttemptRecord, profile: Profile) -> Again
 
 def ended_quickly(attempt: AttemptRecord) -> bool:
     by_itself = attempt.outcome not in (Outcome.LOST, Outcome.PREEMPTED)
-    return by_itself and _ran_s(attempt) < _SETTLED_S
-
-
-def _ran_s(attempt: AttemptRecord) -> float:
-    return (attempt.finished or attempt.started) - attempt.started
+    return by_itself and attempt.ran_s < _SETTLED_S
 
 
 def _back_off_s(times: int) -> int:

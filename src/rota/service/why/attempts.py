@@ -75,7 +75,7 @@ def _verdict(service: Service, step: Step, position: int) -> str:
 
 
 def _usage(attempt: AttemptRecord, request: Request) -> str:
-    ran = format_duration((attempt.finished or attempt.started) - attempt.started)
+    ran = format_duration(attempt.ran_s)
     parts = [
         f"It ran for {ran}" + (f" of {format_duration(request.time_s)}" if request.time_s else "")
     ]
