@@ -8,23 +8,18 @@ Exits with 1 if a target is missed.
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from queue_speed import ROTA, seconds
+from harness import ROTA, output, seconds
 
 ROUNDS = 3
 TASKS, JOBS = 1000, 100
 """`sbatch` gets fewer, and its time is divided by that."""
 TARGET = 20
 PILOTS = 'mode = "pilot"\npilot = {cpus = 4, time = "10m", max = 2, idle = "1m"}'
-
-
-def output(*argv: str) -> str:
-    return subprocess.run(argv, capture_output=True, text=True, check=True).stdout
 
 
 def await_none_queued(*filters: str) -> None:

@@ -1,121 +1,151 @@
-"""How fast the queue is, through the installed command and with durability on.
+"""How fast and how light the queue is, through the installed command and with durability on.
 
-Each figure is the median over rounds in which rota and its baseline run back to back.
+A ratio is the median over rounds in which rota and its baseline run back to back.
 Exits with 1 if a target is missed. Name benchmarks to run only those.
+`peers` needs GNU parallel, `ip` and `unshare`, installs the others, and takes minutes.
 """
 
-import json
 import os
-import statistics
-import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from unittest.mock import patch
 
-ROTA = str(Path(sysconfig.get_path("scripts")) / "rota")
+import harness
+from harness import ROTA, SLOTS, Figure, output, rota_json, seconds, server, server_mib
+from peers import PEERS
+
 ROUNDS = 7
+TASKS, LINKS = 20_000, 500
+_CHECKOUT = Path(__file__).resolve().parent.parent
+_LOOPBACK_ONLY = (
+    *("unshare", "--map-root-user", "--net", "--uts", "sh", "-ec"),
+    'hostname localhost; ip link set lo up; cd "$0"; exec "$@"',
+)
 
 
-class Figure(NamedTuple):
-    name: str
-    values: list[float]
-    at_least: float = 0
-    at_most: float = float("inf")
-
-
-def seconds(*argv: str, stdin: str = "") -> float:
-    began = time.perf_counter()
-    subprocess.run(argv, input=stdin, text=True, capture_output=True, check=True)
-    return time.perf_counter() - began
-
-
-def xargs(tasks: int, slots: int) -> float:
+def xargs_s(tasks: int, slots: int) -> float:
     return seconds("xargs", f"-P{slots}", "-n1", "/bin/true", stdin="x\n" * tasks)
 
 
-@contextmanager
-def server() -> Iterator[Path]:
-    """A warm server with two slots, in a new home on the disk that holds the temporary folder."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["ROTA_HOME"] = folder
-        Path(folder, "config.toml").write_text("[providers.local]\ncpus = 2\n")
-        try:
-            seconds(ROTA, "run", "--", "/bin/true")
-            yield Path(folder)
-        finally:
-            seconds(ROTA, "server", "stop", "--cancel")
+def array_s(tasks: int) -> float:
+    return seconds(ROTA, "run", "--array", f"1-{tasks}", "--", "/bin/true")
 
 
-def independent() -> list[Figure]:
-    command = (ROTA, "run", "--array", "1-5000", "--", "/bin/true")
+def chain_s(folder: Path) -> float:
+    steps = [f"  s{at}: {{run: [/bin/true], after: s{at - 1}}}" for at in range(1, LINKS)]
+    job = folder / "chain.yaml"
+    job.write_text("\n".join(["steps:", "  s0: {run: [/bin/true]}", *steps]))
+    return seconds(ROTA, "run", job)
+
+
+def independent() -> Iterator[Figure]:
     with server():
-        ratios = [xargs(5000, 2) / seconds(*command) for _ in range(ROUNDS)]
-    return [Figure("5,000 independent tasks, relative to xargs -P2", ratios, at_least=0.30)]
+        ratios = [xargs_s(TASKS, SLOTS) / array_s(TASKS) for _ in range(3)]
+    yield Figure(f"{TASKS:,} tasks, relative to xargs -P2", ratios, at_least=0.50)
 
 
-def chain() -> list[Figure]:
-    steps = [f"  s{at}: {{run: [/bin/true], after: s{at - 1}}}" for at in range(1, 500)]
+def chain() -> Iterator[Figure]:
     with server() as folder:
-        job = folder / "chain.yaml"
-        job.write_text("\n".join(["steps:", "  s0: {run: [/bin/true]}", *steps]))
-        ratios = [xargs(500, 1) / seconds(ROTA, "run", str(job)) for _ in range(ROUNDS)]
-    return [Figure("A chain of 500, relative to xargs -P1", ratios, at_least=0.15)]
+        ratios = [xargs_s(LINKS, 1) / chain_s(folder) for _ in range(ROUNDS)]
+    yield Figure(f"A chain of {LINKS}, relative to xargs -P1", ratios, at_least=0.25)
 
 
-def status() -> list[Figure]:
+def peers() -> Iterator[Figure]:
+    """One round each, since a peer takes minutes."""
+    tools = _install_peers()
+
+    def peer_s(*arguments: object) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            path = f"PATH={tools}:{os.environ['PATH']}"
+            script = Path(__file__).resolve().with_name("peers.py")
+            said = output(*_LOOPBACK_ONLY, folder, "env", path, "python", script, *arguments)
+        return float(said.split()[-1])
+
+    with server() as folder:
+        for name in PEERS:
+            base, theirs = xargs_s(TASKS, SLOTS), peer_s(name, "independent", TASKS)
+            yield Figure(f"{name}, {TASKS:,} tasks, relative to xargs -P2", [base / theirs])
+            yield Figure(f"rota over {name} there", [theirs / array_s(TASKS)], at_least=3)
+            base, theirs = xargs_s(LINKS, 1), peer_s(name, "chain", LINKS)
+            yield Figure(f"{name}, a chain of {LINKS}, relative to xargs -P1", [base / theirs])
+            yield Figure(f"rota over {name} there", [theirs / chain_s(folder)])
+
+
+def _install_peers() -> Path:
+    tools = _CHECKOUT / ".tools/peers/bin"
+    if not tools.exists():
+        output(sys.executable, "-m", "venv", tools.parent)
+    output(tools / "pip", "install", "--requirement", _CHECKOUT / "requirements/peers.txt")
+    return tools
+
+
+def status() -> Iterator[Figure]:
     with server():
         ratios = [
             seconds(ROTA, "status", "--json") / seconds(sys.executable, "-c", "pass")
             for _ in range(5 * ROUNDS)
         ]
-    return [Figure("rota status --json, in times python -c pass", ratios, at_most=12)]
+    yield Figure("rota status --json, in times python -c pass", ratios, at_most=12)
 
 
-def million() -> list[Figure]:
+def million() -> Iterator[Figure]:
     times, sizes = [], []
     for _ in range(ROUNDS):
         with server():
             times.append(seconds(ROTA, "submit", "--array", "1-1000000", "--", "/bin/true"))
-            sizes.append(peak_server_mib())
-    return [
-        Figure("Submit an array of 1,000,000, in seconds", times, at_most=1),
-        Figure("The server's peak memory then, in MiB", sizes, at_most=150),
-    ]
+            sizes.append(server_mib())
+    yield Figure("Submit an array of 1,000,000, in seconds", times, at_most=1)
+    yield Figure("The server's peak memory then, in MiB", sizes, at_most=150)
 
 
-def peak_server_mib() -> float:
-    pid = json.loads(subprocess.check_output([ROTA, "server", "status", "--json"]))["pid"]
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+def files() -> Iterator[Figure]:
+    """Folders count too, and so does what is left in the tasks' folder and in TMPDIR."""
+    with (
+        tempfile.TemporaryDirectory() as beside,
+        patch.dict(os.environ, TMPDIR=beside),
+        server() as home,
+    ):
+        output(ROTA, "run", "-D", beside, "--array", "1-100000", "--", "/bin/true")
+        left = sum(1 for folder in (home, Path(beside)) for _ in folder.rglob("*"))
+    yield Figure("Files left by 100,000 silent tasks", [left], at_most=999)
 
 
-BENCHMARKS: dict[str, Callable[[], list[Figure]]] = {
-    run.__name__: run for run in (independent, chain, status, million)
-}
+def idle() -> Iterator[Figure]:
+    """With nothing to do, and with a held million and a task that sleeps on one slot."""
+    window_s = 30
+
+    def percent() -> float:
+        pids = _family(
+            rota_json("server", "status")["pid"], rota_json("providers")[0]["runner_pid"]
+        )
+        before = _cpu_s(pids)
+        time.sleep(window_s)
+        return 100 * (_cpu_s(pids) - before) / window_s
+
+    with server():
+        yield Figure("An idle server and runner, in % of a CPU", [percent()], at_most=0.5)
+        output(ROTA, "submit", "--", "sleep", "1000")
+        output(ROTA, "hold", output(ROTA, "submit", "--array", "1-1000000", "--", "true").strip())
+        time.sleep(5)  # A young task is sampled more often.
+        yield Figure("The same with a held million and a task asleep", [percent()])
 
 
-def main() -> int:
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    os.environ.pop("ROTA_SERVER", None)
-    # The targets are for two CPUs, which rota's own processes share with the tasks.
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    missed = False
-    for name in sys.argv[1:] or BENCHMARKS:
-        for figure in BENCHMARKS[name]():
-            median = statistics.median(figure.values)
-            met = figure.at_least <= median <= figure.at_most
-            target = f">= {figure.at_least:g}" if figure.at_least else f"<= {figure.at_most:g}"
-            spread = f"{min(figure.values):.2f} to {max(figure.values):.2f}"
-            print(
-                f"{figure.name}: {median:.2f} ({spread}); {'meets' if met else 'MISSES'} {target}"
-            )
-            missed |= not met
-    return int(missed)
+def _family(*heads: int) -> list[str]:
+    pids = list(map(str, heads))
+    for pid in pids:
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            pids += set(children.read_text().split()) - set(pids)
+    return pids
+
+
+def _cpu_s(pids: list[str]) -> float:
+    """In nanoseconds underneath, where /proc/PID/stat has only hundredths of a second."""
+    threads = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(harness.run([independent, chain, peers, status, million, files, idle], sys.argv[1:]))

@@ -17,8 +17,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from harness import ROTA, seconds, server
 from msgspec.structs import replace
-from queue_speed import ROTA, seconds, server
 
 from rota.model import records
 from rota.model.commit import Commit
