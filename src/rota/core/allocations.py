@@ -14,6 +14,7 @@ from rota.model.ranges import RangeSet
 from rota.model.records import Amendment, AttemptRecord, Member, Phase
 from rota.model.states import Outcome
 
+_ASSIGNED, _RUNNING, _PREEMPTED = Phase.ASSIGNED, Phase.RUNNING, Outcome.PREEMPTED
 _WORTH_KEEPING = (Cause.REFUSED, Cause.FAILED_TO_START)
 
 
@@ -101,7 +102,7 @@ def started(state: State, event: Started) -> None:
     if member.round is None or (
         step.phase_of(member.position) is Phase.ASSIGNED and not member.outrun
     ):
-        state.move(step, RangeSet.of(member.position), Phase.ASSIGNED, Phase.RUNNING)
+        state.advance(step, member.position, _ASSIGNED, _RUNNING)
     state.ledger.note_attempt(attempt_of(allocation.record, member, event.time))
 
 
@@ -125,7 +126,7 @@ def ended(state: State, event: Ended) -> None:
     step = allocation.job.steps[member.step]
     if allocation.record.ports:
         state.task(step, member.position).ports = allocation.record.ports
-    if outcome is Outcome.PREEMPTED and not allocation.record.eviction:
+    if outcome is _PREEMPTED and not allocation.record.eviction:
         note_if_cut_off(state, allocation, attempt)
     if member.round is None or _decides_the_race(state, allocation, member, attempt):
         attempts.ended(state, step, attempt, member.cancelled)

@@ -72,7 +72,7 @@ def conclude(
     if step.spec.abort_on is not None:
         _abort_if_told(state, step, attempt)
     if attempt.outcome is Outcome.SUCCEEDED and step.spec.restart != "always":
-        dependencies.end(state, step, RangeSet.of(position), (source,), Phase.SUCCEEDED)
+        dependencies.end_one(state, step, position, source, Phase.SUCCEEDED)
         _learn(state, step, attempt)
         return
     task, profile = state.task(step, position), step.lane_of(position).profile

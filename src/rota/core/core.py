@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from math import inf
 from typing import Any
 
+from msgspec.structs import astuple
+
 from rota.core import (
     actions,
     allocations,
@@ -25,7 +27,7 @@ from rota.core.policy.pilots import Muster
 from rota.core.restore import restore_state
 from rota.core.scheduler import BUILT_IN, MakePolicy, Scheduler
 from rota.core.state import State
-from rota.model.commit import Commit, Snapshot
+from rota.model.commit import Commit, Counters, Snapshot
 from rota.model.companions import Bound, CompanionEnded, CompanionStarted
 from rota.model.config import Config
 from rota.model.hooks import HookPoints
@@ -135,8 +137,8 @@ class Core:
         state = self.state
         ledger, state.ledger = state.ledger, Ledger()
         commit = ledger.commit()
-        if state.counters != self._stored_counters:
-            commit.counters = self._stored_counters = state.counters
+        if (counters := astuple(state.counters)) != self._stored_counters:
+            commit.counters = self._stored_counters = Counters._make(counters)
         return commit, ledger.effects
 
     def next_wake(self) -> float:

@@ -33,6 +33,14 @@ def end(
     return ended
 
 
+def end_one(state: State, step: Step, position: int, source: Phase, phase: Phase) -> None:
+    """End a task that is in `source`."""
+    if step.dependants:
+        end(state, step, RangeSet.of(position), (source,), phase)
+    else:
+        state.advance(step, position, source, phase)
+
+
 def end_together(
     state: State, job: Job, tasks: Tasks, sources: Iterable[Phase], phase: Phase
 ) -> int:

@@ -144,8 +144,7 @@ def obey(state: State, proposal: Ask | Dismiss) -> None:
 
 def _ask(state: State, proposal: Ask) -> None:
     front, account = proposal
-    number = state.counters.pilot + 1
-    state.counters = state.counters._replace(pilot=number)
+    number = state.counters.pilot = state.counters.pilot + 1
     front.last_pilots[account] = number
     record = MachineRecord(
         name=f"{front.name}/p{number}", account=account, pilot=PilotRecord(requested=state.now)

@@ -21,7 +21,7 @@ from rota.model.validate import step_order
 if TYPE_CHECKING:
     from rota.core.queue import TaskClass
 
-_STATES = tuple(TaskState)
+_QUEUED = Phase.QUEUED
 _NO_PARAMETERS = Parameters(())
 _NO_COUNTS = dict.fromkeys(Phase, 0)
 
@@ -43,10 +43,6 @@ class Lane:
     @property
     def steps(self) -> Sequence[Step]:
         return (self.step,)
-
-    def next_tasks(self) -> list[Part]:
-        """What the next allocation would hold."""
-        return [Part(self, RangeSet.of(self.queued.first))]
 
 
 class Part(NamedTuple):
@@ -89,9 +85,6 @@ class BatchLane(Lane):
     @property
     def steps(self) -> Sequence[Step]:
         return list(dict.fromkeys(part.lane.step for part in self.parts))
-
-    def next_tasks(self) -> list[Part]:
-        return self.parts
 
 
 class Category:
@@ -217,6 +210,28 @@ class Step:
             for lane in self.lanes:
                 lane.queued -= positions
 
+    def advance(self, position: int, source: Phase, target: Phase) -> None:
+        """A quick `leave` and `enter` for one task that has not ended, to any phase but queued."""
+        phases, job = self.phases, self.job
+        left = phases[source]
+        if left.size > 1:
+            left.flip(position)
+        else:
+            del phases[source]
+        if target in phases:
+            phases[target].flip(position)
+        else:
+            phases[target] = RangeSet.of(position) if source in phases else left
+        job.counts[source] -= 1
+        job.counts[target] += 1
+        if target in ENDED:
+            self.ended.flip(position)
+            job.unfinished -= 1
+        elif source is _QUEUED:
+            for lane in self.lanes:
+                if position in lane.queued:
+                    lane.queued.flip(position)
+
     def change_lane(self, positions: RangeSet, source: Lane, profile: Profile) -> None:
         if profile not in self.record.profiles:
             self.lanes.append(Lane(self, len(self.lanes), profile))
@@ -320,8 +335,9 @@ class Job:
 
 
 def shown_counts(counts: dict[Phase, int]) -> dict[TaskState, int]:
-    shown = dict.fromkeys(_STATES, 0)
-    for phase, count in counts.items():
-        if count:
-            shown[SHOWN_AS[phase]] += count
-    return {state: count for state, count in shown.items() if count}
+    """Those that are not 0, in the order of the states."""
+    shown: dict[TaskState, int] = {}
+    for phase in filter(counts.get, SHOWN_AS):
+        state = SHOWN_AS[phase]
+        shown[state] = shown.get(state, 0) + counts[phase]
+    return shown

@@ -9,7 +9,6 @@ from rota.core.job import Job, Step
 from rota.core.policy.sizing import sized
 from rota.core.profiles import first_profile
 from rota.core.state import State
-from rota.model.commit import Counters
 from rota.model.ranges import RangeSet
 from rota.model.records import JobRecord, Phase, Profile, StepRecord, Usage
 from rota.model.states import JobState, When
@@ -48,7 +47,7 @@ def build(state: State, event: Submit, now: float) -> Job:
 
 def submit(state: State, event: Submit) -> int:
     job = build(state, event, state.now)
-    state.counters = Counters(job.id, *state.counters[1:])
+    state.counters.job = job.id
     state.jobs[job.id] = job
     state.ledger.specs[job] = None
     state.tell(job, "submitted", f"{plural(job.unfinished, 'task')}, by {event.owner}")

@@ -9,9 +9,10 @@ from rota.core.policy.lead import shape_key
 from rota.core.policy.placement import Placement
 from rota.core.room import Shortfall
 from rota.core.state import State
-from rota.model.commit import Counters
 from rota.model.ranges import RangeSet
 from rota.model.records import AllocationRecord, Member, Phase
+
+_QUEUED, _ASSIGNED = Phase.QUEUED, Phase.ASSIGNED
 
 
 class OverCommitError(AssertionError):
@@ -24,7 +25,12 @@ def place(state: State, placement: Placement) -> None:
     if not (placement.lead or _fits(placement)):
         task = lane.step.task_id(lane.queued.first)
         raise OverCommitError(f"{task} does not fit on {machine.name}")
-    open_allocation(state, placement, _take_tasks(state, lane))
+    if isinstance(lane, BatchLane):
+        members = _take_batch(state, lane)
+    else:
+        members = [_member(lane, position := lane.queued.first)]
+        state.advance(lane.step, position, _QUEUED, _ASSIGNED)
+    open_allocation(state, placement, members)
 
 
 def _fits(placement: Placement) -> bool:
@@ -44,8 +50,7 @@ def open_allocation(state: State, placement: Placement, members: list[Member]) -
         placement.lead,
         placement.lane.step,
     )
-    job, last, *others = state.counters
-    state.counters = Counters(job, number := last + 1, *others)
+    number = state.counters.allocation = state.counters.allocation + 1
     shape = machine.shape(shape_key(lane), number)
     record = AllocationRecord(
         id=number,
@@ -82,29 +87,25 @@ def _link_to_previous(record: AllocationRecord, job: Job) -> None:
             return
 
 
-def _take_tasks(state: State, lane: Lane) -> list[Member]:
-    members = []
-    for its_lane, positions in lane.next_tasks():
-        step = its_lane.step
-        for position in positions:
-            task = step.tasks.get(position)
-            members.append(
-                Member(
-                    step=step.index,
-                    position=position,
-                    attempt=task.attempts + 1 if task else 1,
-                    profile=its_lane.number,
-                    amendment=task.amendment if task else None,
-                )
-            )
-            if step.spec.replicas > 1:
-                members[-1].round = members[-1].attempt
-        state.gather(step, positions, (Phase.QUEUED, Phase.WAITING), Phase.ASSIGNED)
-    if isinstance(lane, BatchLane):
-        link_members(members, lane.step.job.steps)
-        lane.queued = RangeSet()
-        state.queue.remove(lane)
-        lane.batch.lane = None
+def _member(lane: Lane, position: int) -> Member:
+    step = lane.step
+    member = Member(step=step.index, position=position, attempt=1, profile=lane.number)
+    if task := step.tasks.get(position):
+        member.attempt, member.amendment = task.attempts + 1, task.amendment
+    if step.spec.replicas > 1:
+        member.round = member.attempt
+    return member
+
+
+def _take_batch(state: State, lane: BatchLane) -> list[Member]:
+    members: list[Member] = []
+    for its_lane, positions in lane.parts:
+        members += [_member(its_lane, position) for position in positions]
+        state.gather(its_lane.step, positions, (_QUEUED, Phase.WAITING), _ASSIGNED)
+    link_members(members, lane.step.job.steps)
+    lane.queued = RangeSet()
+    state.queue.remove(lane)
+    lane.batch.lane = None
     return members
 
 

@@ -5,7 +5,7 @@ from rota.core.accounts import Accounts
 from rota.core.front import Front
 from rota.core.job import Job, Step
 from rota.core.machine import Allocation, Machine
-from rota.core.state import State
+from rota.core.state import LastIds, State
 from rota.model.commit import Snapshot, StoredJob
 from rota.model.config import JOINING, Config
 from rota.model.hooks import HookPoints
@@ -71,7 +71,7 @@ def _restore_machines(state: State, snapshot: Snapshot) -> None:
 def restore_state(config: Config, hooks: HookPoints, snapshot: Snapshot) -> State:
     state = State(config, hooks, Accounts(config, snapshot.consumers))
     _restore_machines(state, snapshot)
-    state.counters = snapshot.counters
+    state.counters = LastIds(*snapshot.counters)
     for stored in snapshot.jobs:
         job = state.jobs[stored.record.id] = restore_job(stored)
         for other in job.record.awaiting:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from heapq import heappush
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
+
 from rota.core.accounts import Accounts
 from rota.core.front import Front
 from rota.core.job import Batch, Job, Step
@@ -11,14 +13,24 @@ from rota.core.ledger import Ledger
 from rota.core.machine import Allocation, Machine
 from rota.core.policy.matching import Matcher
 from rota.core.queue import Queue
-from rota.model.commit import Counters
 from rota.model.config import Config
 from rota.model.hooks import HookPoints
 from rota.model.ranges import RangeSet, among_keys
-from rota.model.records import ENDED, HistoryRecord, Phase, Profile, TaskRecord
+from rota.model.records import CHUNK, ENDED, HistoryRecord, Phase, Profile, TaskRecord
 
 if TYPE_CHECKING:
     from rota.core.scheduler import Scheduler
+
+_QUEUED = Phase.QUEUED
+"""Before Python 3.12, a member costs as much to look up as three calls. Hence such names."""
+
+
+class LastIds(Struct):
+    """`Counters`, as they change."""
+
+    job: int = 0
+    allocation: int = 0
+    pilot: int = 0
 
 
 class State:
@@ -48,7 +60,7 @@ class State:
         """A heap of time, job, step and position."""
         self.unsettled: dict[Batch, None] = {}
         """Batches to form again before anything is placed."""
-        self.counters = Counters()
+        self.counters = LastIds()
         self.ledger = Ledger()
         self.now = 0.0
         """The time that came with the event being applied."""
@@ -92,6 +104,18 @@ class State:
         if step.watchers and target in ENDED:
             for position in among_keys(positions, step.watchers):
                 self.unsettle(step.watchers.pop(position))
+
+    def advance(self, step: Step, position: int, source: Phase, target: Phase) -> None:
+        """A quick `move` for one task that has not ended, to any phase but queued."""
+        step.advance(position, source, target)
+        ledger = self.ledger
+        ledger.jobs[step.job] = ledger.chunks[step, position // CHUNK] = None
+        if source is _QUEUED:
+            self.queue.update(step)
+        if step.batch_spans:
+            self.unsettle(step.batches_of(RangeSet.of(position)))
+        if step.watchers and target in ENDED:
+            self.unsettle(step.watchers.pop(position, ()))
 
     def unsettle(self, batches: Iterable[Batch]) -> None:
         self.unsettled.update(dict.fromkeys(batches))

@@ -41,7 +41,7 @@ class Table(Spec, frozen=True, kw_only=True):
     """In place of `columns`, for one name: ascending runs of (first, last, stride)."""
 
 
-class Request(Spec, frozen=True, kw_only=True):
+class Request(Spec, frozen=True, kw_only=True, cache_hash=True):
     """What one task needs. Tasks with equal requests share a class, so it is hashable."""
 
     cpus: Positive = 1

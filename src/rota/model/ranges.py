@@ -82,9 +82,17 @@ class RangeSet:
         """The parts of this set that lie in a range."""
         if start >= stop:
             return []
-        low, high = bisect_right(self._bounds, start), bisect_left(self._bounds, stop)
-        bounds = iter([start] * (low % 2) + self._bounds[low:high] + [stop] * (high % 2))
-        return list(zip(bounds, bounds, strict=True))
+        bounds = self._bounds
+        low, high = bisect_right(bounds, start), bisect_left(bounds, stop)
+        bounds = bounds[low:high]
+        if low & 1:
+            bounds.insert(0, start)
+        if high & 1:
+            bounds.append(stop)
+        if len(bounds) == 2:
+            return [(bounds[0], bounds[1])]
+        edges = iter(bounds)
+        return list(zip(edges, edges, strict=True)) if bounds else []
 
     def slice(self, offset: int, limit: int) -> "RangeSet":
         """At most `limit` members, after skipping the `offset` smallest."""
@@ -110,6 +118,22 @@ class RangeSet:
     def remove(self, start: int, stop: int) -> None:
         if start < stop:
             self._paint([start, stop], inside=False)
+
+    def flip(self, number: int) -> None:
+        """Add it if it is absent, and remove it if it is present."""
+        bounds = self._bounds
+        at = bisect_right(bounds, number)
+        self.size += -1 if at & 1 else 1
+        touches_next = at < len(bounds) and bounds[at] == number + 1
+        if at and bounds[at - 1] == number:
+            if touches_next:
+                del bounds[at - 1 : at + 1]
+            else:
+                bounds[at - 1] = number + 1
+        elif touches_next:
+            bounds[at] = number
+        else:
+            bounds[at:at] = number, number + 1
 
     def _paint(self, others: list[int], inside: bool) -> None:
         """Put the ranges with these bounds inside or outside the set, in one splice."""
@@ -138,6 +162,9 @@ class RangeSet:
     def __ior__(self, other: "RangeSet") -> "RangeSet":
         if not self.size:
             self._bounds, self.size = other._bounds.copy(), other.size
+        elif other.size == 1:
+            if other._bounds[0] not in self:
+                self.flip(other._bounds[0])
         elif other.size and not self._holds(other):
             self._paint(other._bounds, inside=True)
         return self
@@ -145,6 +172,9 @@ class RangeSet:
     def __isub__(self, other: "RangeSet") -> "RangeSet":
         if self._bounds == other._bounds:
             self._bounds, self.size = [], 0
+        elif other.size == 1:
+            if other._bounds[0] in self:
+                self.flip(other._bounds[0])
         elif self.size and other.size:
             self._paint(other._bounds, inside=False)
         return self

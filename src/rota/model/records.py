@@ -43,14 +43,16 @@ class Phase(StrEnum):
 
 
 SHOWN_AS = {
-    **{Phase(state): state for state in TaskState if state is not TaskState.SKIPPED},
-    Phase.DELAYED: TaskState.QUEUED,
-    Phase.ASSIGNED: TaskState.QUEUED,
-    Phase.IN_REVIEW: TaskState.RUNNING,
-    Phase.UP_TO_DATE: TaskState.SKIPPED,
-    Phase.BLOCKED: TaskState.SKIPPED,
-    Phase.UNNEEDED: TaskState.SKIPPED,
+    Phase.WAITING: TaskState.WAITING,
+    **dict.fromkeys((Phase.QUEUED, Phase.DELAYED, Phase.ASSIGNED), TaskState.QUEUED),
+    Phase.HELD: TaskState.HELD,
+    **dict.fromkeys((Phase.RUNNING, Phase.IN_REVIEW), TaskState.RUNNING),
+    Phase.SUCCEEDED: TaskState.SUCCEEDED,
+    Phase.FAILED: TaskState.FAILED,
+    Phase.CANCELLED: TaskState.CANCELLED,
+    **dict.fromkeys((Phase.UP_TO_DATE, Phase.BLOCKED, Phase.UNNEEDED), TaskState.SKIPPED),
 }
+"""In the order of the states."""
 UNSTARTED = (Phase.WAITING, Phase.QUEUED, Phase.HELD, Phase.DELAYED)
 WENT_WRONG = (Phase.FAILED, Phase.CANCELLED, Phase.BLOCKED)
 ENDED = frozenset({*WENT_WRONG, Phase.SUCCEEDED, Phase.UP_TO_DATE, Phase.UNNEEDED})
