@@ -23,6 +23,7 @@ _STORE_EVERY_S = 10
 _ROUNDS = 4
 """Recent use is remembered for about this many turns of every waiting consumer."""
 _SHORTEST_TURN_S = 0.25
+_CUT_SHORT = (Outcome.PREEMPTED, Outcome.LOST)
 
 
 class Accounts:
@@ -40,6 +41,9 @@ class Accounts:
         self.touched: dict[Machine, Allocation] = {}
         """Machines whose allocations have changed since the last pass, each with the latest."""
         self._unstored: dict[Consumer, None] = {}
+        self._idled: dict[Consumer, None] = {}
+        """Those of them that have held nothing at some time since the last flush."""
+        self._limited: dict[tuple[str, str], tuple[Budget, ...]] = {}
         self._stored_at = -inf
         self._longest_s = self._longest_at = 0.0
         for record in list(self._records.values()):
@@ -49,9 +53,7 @@ class Accounts:
 
     def of(self, name: str) -> Consumer:
         """A job's owner, or a group by its prefixed name."""
-        if name not in self.consumers:
-            self.consumers[name] = self._open(name)
-        return self.consumers[name]
+        return self.consumers.get(name) or self.consumers.setdefault(name, self._open(name))
 
     def _open(self, name: str) -> Consumer:
         sharing = self._config.sharing
@@ -81,7 +83,11 @@ class Accounts:
 
     def limited(self, owner: str, namespace: str) -> tuple[Budget, ...]:
         """Those of them that may keep a task from starting."""
-        return tuple([budget for budget in self.budgets(owner, namespace) if budget.limits_starts])
+        found = self._limited.get((owner, namespace))
+        if found is None:
+            found = tuple(one for one in self.budgets(owner, namespace) if one.limits_starts)
+            self._limited[owner, namespace] = found
+        return found
 
     def add(self, allocation: Allocation, time: float) -> None:
         record = allocation.record
@@ -89,11 +95,15 @@ class Accounts:
         if record.lead:
             self.leads[record.id] = allocation
             return
-        owner = self._count(allocation, time, 1)
-        willing = owner.standing != OWN or all(step.spec.preemptible for step in allocation.steps)
-        if willing and not isinstance(allocation.machine, Front):
+        self._count(allocation, time, 1)
+        owner = allocation.owner
+        guest, steps = owner.standing != OWN, allocation.steps
+        if not (guest or steps[0].spec.preemptible) or isinstance(allocation.machine, Front):
+            return
+        if guest or len(steps) == 1 or all(step.spec.preemptible for step in steps):
             owner.evictable[record.id] = allocation
-            owner.priorities[allocation.profile.priority] += 1
+            priority = allocation.profile.priority
+            owner.priorities[priority] = owner.priorities.get(priority, 0) + 1
             self.evictable[owner] = None
 
     def remove(self, allocation: Allocation, time: float) -> None:
@@ -102,39 +112,42 @@ class Accounts:
         if record.lead:
             del self.leads[record.id]
             return
-        owner = self._count(allocation, time, -1)
-        if owner.evictable.pop(record.id, None):
-            owner.priorities -= Counter([allocation.profile.priority])
-            if not owner.evictable:
+        self._count(allocation, time, -1)
+        owner = allocation.owner
+        if not owner.held.running:
+            self._idled[owner] = self._idled[owner.group or owner] = None
+        if record.id in owner.evictable:
+            del owner.evictable[record.id]
+            priority = allocation.profile.priority
+            if left := owner.priorities.pop(priority) - 1:
+                owner.priorities[priority] = left
+            elif not owner.evictable:
                 del self.evictable[owner]
         self._learn(owner, allocation, time)
 
-    def _count(self, allocation: Allocation, time: float, sign: int) -> Consumer:
-        job, request = allocation.job.record, allocation.record.request
-        owner = self.of(job.owner)
-        for consumer in (owner, owner.group) if owner.group else (owner,):
-            consumer.settle(time)
-            consumer.held.count(request, sign)
-            self._unstored[consumer] = None
-        namespace = self.namespace(job.namespace)
-        namespace.held.count(request, sign)
-        for budget in (owner, owner.group, namespace):
-            if budget and budget.limits_starts:
-                if sign > 0:
-                    budget.requests[allocation.record.id] = request
-                else:
-                    del budget.requests[allocation.record.id]
-        self.changed[owner] = None
-        return owner
+    def _count(self, allocation: Allocation, time: float, sign: int) -> None:
+        owner, request = allocation.owner, allocation.record.request
+        owner.take(request, sign, time)
+        self.changed[owner] = self._unstored[owner] = None
+        if owner.group:
+            owner.group.take(request, sign, time)
+            self._unstored[owner.group] = None
+        for budget in allocation.budgets:
+            if not isinstance(budget, Consumer):
+                budget.held.count(request, sign)
+            if sign > 0:
+                budget.requests[allocation.record.id] = request
+            else:
+                del budget.requests[allocation.record.id]
 
     def _learn(self, owner: Consumer, allocation: Allocation, time: float) -> None:
         record = allocation.record
         first = record.members[0]
         if first.started is None:
             return
-        ran_s = max(0.0, time - first.started)
+        ran_s = time - first.started if time > first.started else 0.0
         self._note_run(ran_s, time)
-        if len(record.members) == 1 and first.outcome not in (Outcome.PREEMPTED, Outcome.LOST):
+        if len(record.members) == 1 and first.outcome not in _CUT_SHORT:
             owner.learn(ran_s, record.request.time_s)
         config = allocation.machine.config
         if config and config.engine == PEER:
@@ -146,7 +159,7 @@ class Accounts:
         lender = self.of(PEER_PREFIX + peer)
         lender.settle(time)
         lender.record.balance_s += cpu_s
-        self.changed[lender] = self._unstored[lender] = None
+        self.changed[lender] = self._unstored[lender] = self._idled[lender] = None
 
     def _note_run(self, ran_s: float, time: float) -> None:
         if ran_s > self._longest(time):
@@ -154,7 +167,9 @@ class Accounts:
 
     def _longest(self, now: float) -> float:
         """The longest run of late."""
-        return self._longest_s * exp(min(0.0, self._longest_at - now) / self.scale.recent_s)
+        if now <= self._longest_at:
+            return self._longest_s
+        return self._longest_s * exp((self._longest_at - now) / self.scale.recent_s)
 
     def pace(self, waiting: int, now: float) -> None:
         """Remember recent use for long enough that shares even out, though tasks are long or
@@ -185,6 +200,8 @@ class Accounts:
             self._settle_all(now)
         scale.cpus = totals[CPUS] or scale.cpus
         scale.mem_mib, scale.gpus = totals[MEM] or inf, totals[GPUS] or inf
+        for consumer in self.consumers.values():
+            consumer.share = scale.share(consumer.held)
 
     def _settle_all(self, now: float) -> None:
         for consumer in self.consumers.values():
@@ -192,12 +209,17 @@ class Accounts:
             self.changed[consumer] = None
 
     def flush(self, ledger: Ledger, now: float) -> None:
-        due = abs(now - self._stored_at) >= _STORE_EVERY_S
-        if due:
+        if not -_STORE_EVERY_S < now - self._stored_at < _STORE_EVERY_S:
             self._stored_at = now
-        for consumer in [one for one in self._unstored if due or not one.held.running]:
-            ledger.consumers[consumer.record.name] = consumer.record
-            del self._unstored[consumer]
+            for consumer in self._unstored:
+                ledger.consumers[consumer.record.name] = consumer.record
+            self._unstored.clear()
+        else:
+            for consumer in self._idled:
+                if not consumer.held.running:
+                    ledger.consumers[consumer.record.name] = consumer.record
+                    del self._unstored[consumer]
+        self._idled.clear()
 
 
 def _usual_s(allocation: Allocation) -> float:

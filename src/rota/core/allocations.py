@@ -103,30 +103,31 @@ def started(state: State, event: Started) -> None:
         step.phase_of(member.position) is Phase.ASSIGNED and not member.outrun
     ):
         state.advance(step, member.position, _ASSIGNED, _RUNNING)
-    state.ledger.note_attempt(attempt_of(allocation.record, member, event.time))
+    attempt = attempt_of(allocation.record, member, event.time)
+    state.ledger.attempts[event.allocation, member.step, member.position] = attempt
 
 
 def ended(state: State, event: Ended) -> None:
     allocation = state.allocations.get(event.allocation)
     if allocation is None:
         return
-    member = allocation.record.members[event.member]
+    record = allocation.record
+    member = record.members[event.member]
     if member.started is None or member.outcome is not None:
         return
-    attempt = attempt_of(allocation.record, member, member.started)
+    attempt = attempt_of(record, member, member.started)
     attempt.finished = event.time
-    outcome, message = verdict(allocation.record, member, event)
-    attempt.outcome = member.outcome = outcome
+    attempt.outcome, attempt.message = verdict(record, member, event)
     attempt.exit_code = event.exit_code
     attempt.signal = event.signal
     attempt.max_mem_mib = event.max_mem_mib
     attempt.cpu_s = event.cpu_s
-    attempt.message = message
-    state.ledger.note_attempt(attempt)
+    member.outcome = attempt.outcome
+    state.ledger.attempts[record.id, member.step, member.position] = attempt
     step = allocation.job.steps[member.step]
-    if allocation.record.ports:
-        state.task(step, member.position).ports = allocation.record.ports
-    if outcome is _PREEMPTED and not allocation.record.eviction:
+    if record.ports:
+        state.task(step, member.position).ports = record.ports
+    if attempt.outcome is _PREEMPTED and not record.eviction:
         note_if_cut_off(state, allocation, attempt)
     if member.round is None or _decides_the_race(state, allocation, member, attempt):
         attempts.ended(state, step, attempt, member.cancelled)
@@ -187,11 +188,8 @@ def released(state: State, event: Released) -> None:
     release(state, allocation, event.time)
     heir = state.allocations.get(event.heir or 0)
     if heir is not None and heir.record.lead:
-        heir.machine.remove(heir)
         state.accounts.remove(heir, event.time)
-        heir.record.lead = False
-        heir.record.gpus, heir.record.slot = allocation.record.gpus, allocation.record.slot
-        heir.machine.add(heir)
+        heir.machine.promote(heir, allocation.record.slot, allocation.record.gpus)
         state.accounts.add(heir, event.time)
         state.ledger.allocations[heir.record.id] = heir.record
 
@@ -214,13 +212,16 @@ def release(
 ) -> None:
     """`outcome` and `message` are for a member that has not been heard to end."""
     record, job = allocation.record, allocation.job
-    used = record.native_id is not None or record.cause in _WORTH_KEEPING
+    used = unstarted = False
     for at, member in enumerate(record.members):
-        if member.started is not None:
+        if member.started is None:
+            unstarted = True
+        else:
             used = True
             if member.outcome is None:
                 ended(state, Ended(record.id, at, time, outcome, message=message))
-    _return_unstarted(state, allocation)
+    if unstarted or allocation.batch:
+        _return_unstarted(state, allocation)
     allocation.machine.remove(allocation)
     allocation.machine.idle_since = state.now
     state.accounts.remove(allocation, time)
@@ -230,7 +231,7 @@ def release(
         state.replicated.pop(record.id, None)
     record.finished = time
     state.ledger.jobs[job] = None
-    if used:
+    if used or record.native_id is not None or record.cause in _WORTH_KEEPING:
         state.ledger.allocations[record.id] = record
     else:
         state.ledger.allocations.pop(record.id, None)

@@ -21,11 +21,12 @@ from rota.model.units import format_duration, plural
 
 NO_ANSWER = Answer()
 _RESCHEDULES_KEPT = 6
+_RUNNING, _SUCCEEDED, _SUCCESS = Phase.RUNNING, Phase.SUCCEEDED, Outcome.SUCCEEDED
 
 
 def ended(state: State, step: Step, attempt: AttemptRecord, cancelled: bool) -> None:
     position = attempt.position
-    if attempt.outcome is not Outcome.SUCCEEDED or step.spec.restart == "always":
+    if attempt.outcome is not _SUCCESS or step.spec.restart == "always":
         task = state.task(step, position)
         task.attempts, task.allocation = max(task.attempts, attempt.number), attempt.allocation
         # A task that finishes while it is being cancelled keeps its result.
@@ -37,7 +38,7 @@ def ended(state: State, step: Step, attempt: AttemptRecord, cancelled: bool) -> 
         task.in_review, task.attempts = attempt, max(task.attempts, attempt.number)
         review(state, step, attempt, Phase.RUNNING)
     else:
-        conclude(state, step, attempt, Phase.RUNNING)
+        conclude(state, step, attempt, _RUNNING)
 
 
 def review(state: State, step: Step, attempt: AttemptRecord, source: Phase) -> None:
@@ -71,8 +72,8 @@ def conclude(
     standing.note(state, step, attempt)
     if step.spec.abort_on is not None:
         _abort_if_told(state, step, attempt)
-    if attempt.outcome is Outcome.SUCCEEDED and step.spec.restart != "always":
-        dependencies.end_one(state, step, position, source, Phase.SUCCEEDED)
+    if attempt.outcome is _SUCCESS and step.spec.restart != "always":
+        dependencies.end_one(state, step, position, source, _SUCCEEDED)
         _learn(state, step, attempt)
         return
     task, profile = state.task(step, position), step.lane_of(position).profile
@@ -149,11 +150,15 @@ def _charge(task: TaskRecord, cost: Cost, attempt: AttemptRecord) -> None:
 
 def _learn(state: State, step: Step, attempt: AttemptRecord) -> None:
     usage = step.record.usage
-    ran_s = max(0.0, attempt.ran_s)
+    ran_s = attempt.ran_s
+    if ran_s < 0:  # The clock was set back.
+        ran_s = 0.0
     usage.runs += 1
     usage.total_s += ran_s
-    usage.longest_s = max(usage.longest_s, ran_s)
-    usage.peak_mib = max(usage.peak_mib, attempt.max_mem_mib or 0)
+    if ran_s > usage.longest_s:
+        usage.longest_s = ran_s
+    if attempt.max_mem_mib and attempt.max_mem_mib > usage.peak_mib:
+        usage.peak_mib = attempt.max_mem_mib
     step.recent_s = ran_s if step.recent_s is None else 0.75 * step.recent_s + 0.25 * ran_s
     state.ledger.steps[step] = None
     if step.spec.auto and usage.runs >= ENOUGH_RUNS:

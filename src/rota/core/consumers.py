@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from math import exp, inf, log
 from typing import TYPE_CHECKING
 
@@ -72,6 +71,7 @@ class Budget:
         self.name = name
         self.limits = limits
         self.held = Amounts()
+        """A namespace's is kept up only if it limits starts."""
         stated = (limits.cpus, limits.mem_mib, limits.gpus, limits.running)
         self.limits_starts = any(limit is not None for limit in stated)
         self.requests: dict[int, Request] = {}
@@ -88,6 +88,7 @@ class Consumer(Budget):
         "priorities",
         "record",
         "scale",
+        "share",
         "standing",
         "weight",
     )
@@ -105,6 +106,8 @@ class Consumer(Budget):
         super().__init__(kind, record.name.removeprefix(GROUP_PREFIX), config.limits)
         self.record = record
         self.scale = scale
+        self.share = 0.0
+        """What it holds, on that scale."""
         self.weight = config.weight
         self.group = group
         self.may_jump: bool = config.may_jump or (group is not None and group.may_jump)
@@ -112,17 +115,21 @@ class Consumer(Budget):
         """Its class. A lower number is served first."""
         self.evictable: dict[int, Allocation] = {}
         """Those of its allocations that may be preempted, oldest first."""
-        self.priorities: Counter[int] = Counter()
-        """Of those."""
+        self.priorities: dict[int, int] = {}
+        """How many of those have each."""
 
-    @property
-    def share(self) -> float:
-        return self.scale.share(self.held)
+    def take(self, request: Request, sign: int, now: float) -> None:
+        if now > self.record.time:
+            self.settle(now)
+        self.held.count(request, sign)
+        self.share = self.scale.share(self.held)
 
     def history(self, now: float) -> tuple[float, float]:
         """Its recent and its past share."""
         record, scale, share = self.record, self.scale, self.share
-        gone_s = min(0.0, record.time - now)
+        if now <= record.time:
+            return share + (record.recent_s / scale.recent_s - share), share + (record.past - share)
+        gone_s = record.time - now
         recent = share + (record.recent_s / scale.recent_s - share) * exp(gone_s / scale.recent_s)
         return recent, share + (record.past - share) * exp(gone_s / scale.past_s)
 

@@ -1,5 +1,7 @@
 """What has changed since the last commit, and what is to be done once that is stored."""
 
+from msgspec import Struct
+
 from rota.core.effects import Effect
 from rota.core.job import Job, Step, shown_counts
 from rota.model.commit import Commit
@@ -17,26 +19,26 @@ from rota.model.records import (
 from rota.model.sharing import ConsumerRecord, ShareSample
 
 
-class Ledger:
+class Ledger(Struct):
     """Each thing is noted once, however often it changes, and is read when the commit is made."""
 
-    def __init__(self) -> None:
-        self.specs: dict[Job, None] = {}
-        self.jobs: dict[Job, None] = {}
-        self.steps: dict[Step, None] = {}
-        self.chunks: dict[tuple[Step, int], None] = {}
-        self.tasks: dict[tuple[Step, int], TaskRecord] = {}
-        self.attempts: dict[tuple[int, int, int], AttemptRecord] = {}
-        self.allocations: dict[int, AllocationRecord] = {}
-        self.unused_allocations: list[int] = []
-        self.machines: dict[str, MachineRecord] = {}
-        self.gone_machines: set[str] = set()
-        self.versions: list[VersionRecord] = []
-        self.consumers: dict[str, ConsumerRecord] = {}
-        self.share_samples: list[ShareSample] = []
-        self.history: list[HistoryRecord] = []
-        self.hooks_due: list[int] = []
-        self.effects: list[Effect] = []
+    specs: dict[Job, None] = {}
+    jobs: dict[Job, None] = {}
+    steps: dict[Step, None] = {}
+    chunks: dict[tuple[Step, int], None] = {}
+    tasks: dict[tuple[Step, int], TaskRecord] = {}
+    attempts: dict[tuple[int, int, int], AttemptRecord] = {}
+    """By allocation, step and position."""
+    allocations: dict[int, AllocationRecord] = {}
+    unused_allocations: list[int] = []
+    machines: dict[str, MachineRecord] = {}
+    gone_machines: set[str] = set()
+    versions: list[VersionRecord] = []
+    consumers: dict[str, ConsumerRecord] = {}
+    share_samples: list[ShareSample] = []
+    history: list[HistoryRecord] = []
+    hooks_due: list[int] = []
+    effects: list[Effect] = []
 
     def note_ranges(self, step: Step, positions: RangeSet) -> None:
         self.jobs[step.job] = None
@@ -46,9 +48,6 @@ class Ledger:
         for start, stop in positions.spans():
             for chunk in range(start // CHUNK, (stop - 1) // CHUNK + 1):
                 self.chunks[step, chunk] = None
-
-    def note_attempt(self, attempt: AttemptRecord) -> None:
-        self.attempts[attempt.allocation, attempt.step, attempt.position] = attempt
 
     def commit(self) -> Commit:
         for job in self.jobs:
@@ -74,17 +73,12 @@ class Ledger:
 
 
 def _chunk(step: Step, chunk: int) -> ChunkRecord:
-    span = (chunk * CHUNK, (chunk + 1) * CHUNK)
-    return ChunkRecord(
-        job=step.job.id,
-        step=step.index,
-        chunk=chunk,
-        phases={
-            phase: spans
-            for phase, members in step.phases.items()
-            if (spans := members.within(*span))
-        },
-        profiles={
-            lane.number: spans for lane in step.lanes[1:] if (spans := lane.positions.within(*span))
-        },
-    )
+    start, stop = chunk * CHUNK, (chunk + 1) * CHUNK
+    record = ChunkRecord(job=step.job.id, step=step.index, chunk=chunk, phases={})
+    for phase, members in step.phases.items():
+        if spans := members.within(start, stop):
+            record.phases[phase] = spans
+    for lane in step.lanes[1:]:
+        if spans := lane.positions.within(start, stop):
+            record.profiles[lane.number] = spans
+    return record

@@ -16,6 +16,7 @@ from rota.model.records import AllocationRecord, Profile
 
 if TYPE_CHECKING:
     from rota.classad import Ad
+    from rota.core.accounts import Accounts
     from rota.core.job import Job, Lane, Step
 
 STARTING = "its runner is starting"
@@ -34,17 +35,23 @@ class Shape:
 
 
 class Allocation:
-    __slots__ = ("batch", "job", "machine", "record", "shape", "steps")
+    __slots__ = ("batch", "budgets", "job", "machine", "owner", "record", "shape", "steps")
 
-    def __init__(self, record: AllocationRecord, job: Job, machine: Machine, shape: Shape) -> None:
+    def __init__(
+        self, record: AllocationRecord, job: Job, machine: Machine, shape: Shape, accounts: Accounts
+    ) -> None:
         self.record = record
         self.job = job
         self.machine = machine
         self.shape = shape
-        self.steps: list[Step] = [job.steps[record.members[0].step]]
-        if len(record.members) > 1:
-            self.steps = list(dict.fromkeys(job.steps[member.step] for member in record.members))
-        self.batch = self.steps[0].batch_of(record.members[0].position)
+        self.owner = accounts.of(job.record.owner)
+        self.budgets = accounts.limited(job.record.owner, job.record.namespace)
+        members = record.members
+        step = job.steps[members[0].step]
+        self.steps: list[Step] = [step]
+        if len(members) > 1:
+            self.steps = list(dict.fromkeys(job.steps[member.step] for member in members))
+        self.batch = step.batch_of(members[0].position) if step.batch_spans else None
 
     @property
     def profile(self) -> Profile:
@@ -102,8 +109,9 @@ class Machine:
 
     def takes_work(self, now: float) -> bool:
         record = self.record
-        leaving = record.drain or (record.pilot and record.pilot.stopping)
-        return self.problem is None and not leaving and not self.benched(now)
+        if self.problem is not None or record.drain or (record.pilot and record.pilot.stopping):
+            return False
+        return record.benched_until is None or not self.benched(now)
 
     def admits(self, lane: Lane, now: float) -> bool:
         """Whether it serves the task's owner, and will last for as long as the task may."""
@@ -120,40 +128,48 @@ class Machine:
 
     def shape(self, key: Hashable, number: int) -> Shape:
         """The shape with this key; `number` names it if it is new."""
-        if key not in self.shapes:
-            self.shapes[key] = Shape(key, number)
-        return self.shapes[key]
+        return self.shapes.get(key) or self.shapes.setdefault(key, Shape(key, number))
 
     def add(self, allocation: Allocation) -> None:
+        """Its shape must be one that `shape` has just given."""
         record = allocation.record
         if record.lead:
             self.lead[record.id] = allocation
+            allocation.shape.lead += 1
         else:
             self.holders[record.id] = allocation
-        self._count(allocation, 1)
+            self._count(allocation, 1)
 
     def remove(self, allocation: Allocation) -> None:
-        del (self.lead if allocation.record.lead else self.holders)[allocation.record.id]
-        self._count(allocation, -1)
-
-    def _count(self, allocation: Allocation, sign: int) -> None:
         record, shape = allocation.record, allocation.shape
         if record.lead:
-            shape.lead += sign
+            del self.lead[record.id]
+            shape.lead -= 1
         else:
-            shape.holders += sign
-            self._slots ^= 1 << record.slot
-            self.room.take(record.request, record.gpus, sign)
-            allocation.job.active += sign
-            for step in allocation.steps:
-                step.active += sign
-            if allocation.job.categories:
-                for category in {step.category for step in allocation.steps if step.category}:
-                    category.active += sign
-        if shape.holders or shape.lead:
-            self.shapes[shape.key] = shape
-        else:
+            del self.holders[record.id]
+            self._count(allocation, -1)
+        if not (shape.holders or shape.lead):
             del self.shapes[shape.key]
+
+    def promote(self, heir: Allocation, slot: int, gpus: tuple[str, ...]) -> None:
+        """An entry of the lead takes over what another has just released."""
+        record = heir.record
+        self.holders[record.id] = self.lead.pop(record.id)
+        heir.shape.lead -= 1
+        record.lead, record.slot, record.gpus = False, slot, gpus
+        self._count(heir, 1)
+
+    def _count(self, allocation: Allocation, sign: int) -> None:
+        record, job = allocation.record, allocation.job
+        allocation.shape.holders += sign
+        self._slots ^= 1 << record.slot
+        self.room.take(record.request, record.gpus, sign)
+        job.active += sign
+        for step in allocation.steps:
+            step.active += sign
+        if job.categories:
+            for category in {step.category for step in allocation.steps if step.category}:
+                category.active += sign
 
     def free_slot(self) -> int:
         return (~self._slots & (self._slots + 1)).bit_length() - 1

@@ -4,7 +4,7 @@ from rota.core.batches import link_members
 from rota.core.effects import Assign, Prepare
 from rota.core.front import Front
 from rota.core.job import BatchLane, Job, Lane
-from rota.core.machine import Allocation
+from rota.core.machine import Allocation, Machine, Shape
 from rota.core.policy.lead import shape_key
 from rota.core.policy.placement import Placement
 from rota.core.room import Shortfall
@@ -44,18 +44,14 @@ def _fits(placement: Placement) -> bool:
 
 
 def open_allocation(state: State, placement: Placement, members: list[Member]) -> None:
-    lane, machine, lead, step = (
-        placement.lane,
-        placement.machine,
-        placement.lead,
-        placement.lane.step,
-    )
+    lane, machine, lead = placement.lane, placement.machine, placement.lead
+    job = lane.step.job
     number = state.counters.allocation = state.counters.allocation + 1
     shape = machine.shape(shape_key(lane), number)
     record = AllocationRecord(
         id=number,
-        job=step.job.id,
-        job_version=step.job.record.version,
+        job=job.id,
+        job_version=job.record.version,
         machine=machine.name,
         request=lane.profile.request,
         members=members,
@@ -67,18 +63,20 @@ def open_allocation(state: State, placement: Placement, members: list[Member]) -
         unprepared=state.hooks.before_attempt,
         preempted=placement.preempted,
     )
-    if members[0].round in (None, members[0].attempt):  # A spare copy replaces nothing.
-        _link_to_previous(record, step.job)
+    if len(members) > 1 or lane.step.tasks:
+        _link_to_previous(record, job)
     if (pilot := machine.record.pilot) and not pilot.used:
         pilot.used = True
         state.note_machine(machine)
-        state.came_good(state.fronts[machine.provider], step.job.record.owner)
-    register(state, Allocation(record, step.job, machine, shape))
+        state.came_good(state.fronts[machine.provider], job.record.owner)
+    register(state, record, machine, shape)
     state.ledger.allocations[number] = record
     state.ledger.effects.append(Prepare(record) if record.unprepared else Assign(record))
 
 
 def _link_to_previous(record: AllocationRecord, job: Job) -> None:
+    if record.members[0].round not in (None, record.members[0].attempt):
+        return  # A spare copy replaces nothing.
     for member in record.members:
         task = job.steps[member.step].tasks.get(member.position)
         if task and task.allocation is not None:
@@ -109,12 +107,13 @@ def _take_batch(state: State, lane: BatchLane) -> list[Member]:
     return members
 
 
-def register(state: State, allocation: Allocation) -> None:
-    if allocation.batch and not any(member.returned for member in allocation.record.members):
-        allocation.batch.out = allocation.record.id
-    state.allocations[allocation.record.id] = allocation
-    allocation.job.allocations.add(allocation.record.id)
-    if allocation.record.members[0].round is not None and len(allocation.record.members) == 1:
-        state.replicated[allocation.record.id] = allocation
-    allocation.machine.add(allocation)
-    state.accounts.add(allocation, allocation.record.created)
+def register(state: State, record: AllocationRecord, machine: Machine, shape: Shape) -> None:
+    job, number, members = state.jobs[record.job], record.id, record.members
+    allocation = state.allocations[number] = Allocation(record, job, machine, shape, state.accounts)
+    job.allocations.add(number)
+    if allocation.batch and not any(member.returned for member in members):
+        allocation.batch.out = number
+    if members[0].round is not None and len(members) == 1:
+        state.replicated[number] = allocation
+    machine.add(allocation)
+    state.accounts.add(allocation, record.created)

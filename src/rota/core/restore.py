@@ -4,7 +4,7 @@ from rota.core import placing
 from rota.core.accounts import Accounts
 from rota.core.front import Front
 from rota.core.job import Job, Step
-from rota.core.machine import Allocation, Machine
+from rota.core.machine import Machine
 from rota.core.state import LastIds, State
 from rota.model.commit import Snapshot, StoredJob
 from rota.model.config import JOINING, Config
@@ -85,5 +85,5 @@ def restore_state(config: Config, hooks: HookPoints, snapshot: Snapshot) -> Stat
         machine = state.machines.get(record.machine) or state.fronts[record.machine]
         # Limits may have changed since, so new work never shares a restored shape.
         shape = machine.shape(record.shape, record.shape)
-        placing.register(state, Allocation(record, state.jobs[record.job], machine, shape))
+        placing.register(state, record, machine, shape)
     return state

@@ -15,11 +15,11 @@ from rota.model.units import format_duration
 
 
 def note(state: State, step: Step, attempt: AttemptRecord) -> None:
+    job, machine = step.job, state.machines.get(attempt.machine)
+    if machine is None or not (step.tasks or job.record.streaks or machine.record.strikes):
+        return  # Nothing has gone wrong: a task that fails has a record by now.
     if not state.has_choice:
         return  # With nothing to compare it to, a machine is never to blame.
-    job, machine = step.job, state.machines.get(attempt.machine)
-    if machine is None:
-        return
     if attempt.outcome in MAY_BE_THE_MACHINE:
         _set_streak(state, job, machine, job.record.streaks.get(machine.name, 0) + 1)
         task = state.task(step, attempt.position)

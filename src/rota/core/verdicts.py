@@ -10,6 +10,7 @@ from rota.model.records import AllocationRecord, AttemptRecord, Member
 from rota.model.states import Outcome
 
 _CLOCK_SLACK_S = 5
+_STOPPED = (Outcome.CANCELLED, Outcome.CHECKPOINTED)
 
 
 def attempt_of(record: AllocationRecord, member: Member, start: float) -> AttemptRecord:
@@ -30,8 +31,7 @@ def verdict(record: AllocationRecord, member: Member, event: Ended) -> tuple[Out
     """A runner knows that it stopped a task, and only the core knows what for."""
     if member.cancelled and event.outcome in (Outcome.LOST, Outcome.PREEMPTED):
         return Outcome.CANCELLED, event.message
-    stopped = event.outcome in (Outcome.CANCELLED, Outcome.CHECKPOINTED)
-    if record.eviction and stopped and not member.cancelled:
+    if record.eviction and event.outcome in _STOPPED and not member.cancelled:
         return Outcome.PREEMPTED, record.eviction
     return event.outcome, event.message
 

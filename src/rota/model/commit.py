@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from rota.model.access import TokenRecord
 from rota.model.job import JobSpec
@@ -85,4 +86,4 @@ class Commit(Struct, kw_only=True):
     purged_jobs: list[int] = []
 
     def __bool__(self) -> bool:
-        return any(getattr(self, name) for name in self.__struct_fields__)
+        return any(astuple(self))

@@ -46,13 +46,18 @@ class _Sorted(Generic[T]):
 
     def put(self, item: T, key: Key) -> None:
         """No two items may have equal keys."""
-        if item in self._key_of:
-            self.drop(item)
-        at = bisect_left(self._keys, key)
+        keys, items = self._keys, self.items
+        if (old := self._key_of.get(item)) is not None:
+            at = bisect_left(keys, old)
+            del keys[at], items[at]
+            if at < self._mark:
+                self._mark -= 1
         self._key_of[item] = key
-        self._keys.insert(at, key)
-        self.items.insert(at, item)
-        self._mark = min(self._mark, at)
+        at = bisect_left(keys, key)
+        keys.insert(at, key)
+        items.insert(at, item)
+        if at < self._mark:
+            self._mark = at
 
     def drop(self, item: T) -> None:
         if (key := self._key_of.pop(item, None)) is not None:
@@ -60,24 +65,22 @@ class _Sorted(Generic[T]):
             del self._keys[at], self.items[at]
             self._mark -= at < self._mark
 
-    def _rest(self, walk: Walk) -> range:
-        if self._walk != walk.number:
-            self._walk, self._mark = walk.number, 0
-        return range(self._mark, len(self.items))
-
 
 class Line(_Sorted[TaskClass]):
     def first(self, walk: Walk) -> TaskClass | None:
         """The first class that the walk still wants."""
-        items, widest, number = self.items, walk.widest, walk.number
-        for at in self._rest(walk):
+        items, number = self.items, walk.number
+        at = self._mark if self._walk == number else 0
+        self._walk, found = number, None
+        while at < len(items):
             one = items[at]
-            fits = one.cpus <= widest and (one.cpus <= walk.spare or one.time_s <= walk.longest_s)
-            if fits and one.passed != number:
-                self._mark = at
-                return one
-        self._mark = len(items)
-        return None
+            if one.cpus <= walk.widest and one.passed != number:
+                if one.cpus <= walk.spare or one.time_s <= walk.longest_s:
+                    found = one
+                    break
+            at += 1
+        self._mark = at
+        return found
 
     def classes(self) -> Iterator[TaskClass]:
         return iter(self.items)
@@ -87,12 +90,13 @@ class Lines(_Sorted["Line | Lines"]):
     """A line of lines: all of one is looked at before the next."""
 
     def first(self, walk: Walk) -> TaskClass | None:
-        for at in self._rest(walk):
-            if found := self.items[at].first(walk):
-                self._mark = at
-                return found
-        self._mark = len(self.items)
-        return None
+        items = self.items
+        at = self._mark if self._walk == walk.number else 0
+        self._walk, found = walk.number, None
+        while at < len(items) and not (found := items[at].first(walk)):
+            at += 1
+        self._mark = at
+        return found
 
     def classes(self) -> Iterator[TaskClass]:
         return (task_class for line in self.items for task_class in line.classes())
