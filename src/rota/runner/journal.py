@@ -25,6 +25,8 @@ class Journal:
         self._written = 0
         self.durable = 0
         """The byte after the last whole record on disk."""
+        self.pressing = 0
+        """The byte after the last record that is more than a start."""
         self.problem: str | None = None
 
     @property
@@ -34,7 +36,10 @@ class Journal:
     def append(self, record: Record) -> int:
         """Queue a record for `flush`, and give the byte after it."""
         self._unwritten += clean_line(record)
-        return self._written + len(self._unwritten)
+        end = self._written + len(self._unwritten)
+        if record["type"] != "started":
+            self.pressing = end
+        return end
 
     def flush(self) -> None:
         try:

@@ -13,7 +13,8 @@ from .events import NEVER, Events
 from .journal import Journal
 from .protocol import Facts, Order
 
-# While the lead keeps the slots busy, waking the server for each task would only slow both.
+# Waking the server for each record would slow both. Nothing waits on a start, whose short task
+# soon ends, nor on any record while the lead keeps the slots busy.
 _GATHER_S = 0.004
 
 
@@ -33,27 +34,31 @@ class Link:
         self._journal = journal
         self._obey = obey
         self._offset = 0
-        self._gather_until = 0.0
+        self._gather_until = NEVER
         self._told: Facts | None = None
         listener.setblocking(False)
         events.watch(listener.fileno(), self._accept)
 
-    def tell(self, facts: Facts, now: float, gather: bool) -> float:
+    def tell(self, facts: Facts, now: float, busy: bool) -> float:
         """Send the facts if they are news, and then records, for as long as the socket has room.
 
-        With `gather` it may wait for more records, and gives the time to be called again.
+        It may wait for more records, and then gives the time to be called again.
         """
-        if gather and now < self._gather_until and facts is self._told:
-            return self._gather_until
-        self._gather_until = now + _GATHER_S
+        journal = self._journal
+        if (
+            facts is self._told
+            and (0 if busy else journal.pressing) <= self._offset < journal.durable
+        ):
+            self._gather_until = min(self._gather_until, now + _GATHER_S)
+            if now < self._gather_until:
+                return self._gather_until
+        self._gather_until = NEVER
         server = self.server
         while server and not server.unsent:
             if facts is not self._told:
                 self._told = facts
                 self._events.send(server, clean_line(facts))
-            elif self._offset < self._journal.durable and (
-                lines := self._journal.lines(self._offset)
-            ):
+            elif self._offset < journal.durable and (lines := journal.lines(self._offset)):
                 self._offset += len(lines)
                 records = lines[:-1].replace(b"\n", b",")
                 notice = b'{"type":"records","records":[%b],"offset":%d}\n'

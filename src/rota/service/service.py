@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from rota.core.core import Core
 from rota.core.effects import Effect, Order, StartPilot, StopPilot
-from rota.core.events import Event, MachineDown, Started
+from rota.core.events import Event, MachineDown
 from rota.core.state import State
 from rota.model.commit import Commit
 from rota.model.config import Config
@@ -86,7 +86,6 @@ class Service:
         self._mail = asyncio.Event()
         self._fault: BaseException | None = None
         self.stopped = False
-        self._alarm: asyncio.TimerHandle | None = None
         self._waiters: dict[asyncio.Future[None], Callable[[], bool]] = {}
         self._background: set[asyncio.Task[None]] = set()
 
@@ -97,23 +96,7 @@ class Service:
     def post(self, events: Sequence[Event], write: Write | None = None) -> None:
         """For background work, which is started afresh if the commit fails."""
         self._inbox.append(_Entry(events, write, None))
-        # Nothing waits on a start, and a short task's end will soon share its commit.
-        if events and all(isinstance(event, Started) for event in events):
-            self._wake_in(_GATHER_S)
-        else:
-            self._mail.set()
-
-    def _wake_in(self, delay_s: float) -> None:
-        """Unless something else brings a cycle about first."""
-        loop = asyncio.get_running_loop()
-        if self._alarm is None or loop.time() + delay_s < self._alarm.when():
-            self._cancel_alarm()
-            self._alarm = loop.call_later(delay_s, self._mail.set)
-
-    def _cancel_alarm(self) -> None:
-        if self._alarm:
-            self._alarm.cancel()
-            self._alarm = None
+        self._mail.set()
 
     async def request(self, events: Sequence[Event], write: Write | None = None) -> list[int]:
         """The core's answers, once they are stored. UnavailableError if nothing was."""
@@ -173,14 +156,21 @@ class Service:
                 fault, self._fault = self._fault, None
                 raise fault
             self._mail.clear()
-            self._cancel_alarm()
             self.cycle()
             # Runners have work in hand, so let events gather and share a commit.
             if len(self.state.accounts.leads) >= _DEEP_LEAD:
                 await asyncio.sleep(_GATHER_S)
-            if (due := self.core.next_wake()) < inf:
-                self._wake_in(due - self.clock())
+            await self._await_mail(self.core.next_wake() - self.clock())
+
+    async def _await_mail(self, at_most_s: float) -> None:
+        if at_most_s == inf:
             await self._mail.wait()
+            return
+        alarm = asyncio.get_running_loop().call_later(at_most_s, self._mail.set)
+        try:
+            await self._mail.wait()
+        finally:
+            alarm.cancel()
 
     def cycle(self) -> None:
         now = self.clock()
