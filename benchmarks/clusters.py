@@ -7,18 +7,18 @@ Exits with 1 if a target is missed.
 
 import json
 import os
-import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
-from harness import ROTA, output, seconds
+import harness
+from harness import ROTA, Figure, output, rota_json, seconds
 
 ROUNDS = 3
 TASKS, JOBS = 1000, 100
 """`sbatch` gets fewer, and its time is divided by that."""
-TARGET = 20
 PILOTS = 'mode = "pilot"\npilot = {cpus = 4, time = "10m", max = 2, idle = "1m"}'
 
 
@@ -61,33 +61,23 @@ def submissions_of_a_chain(folder: str) -> int:
     start(folder, "")
     try:
         output(ROTA, "run", "--rules", "rules.yaml", "chain.yaml")
-        return len({one["native_id"] for one in json.loads(output(ROTA, "allocs", "--json", "1"))})
+        return len({one["native_id"] for one in rota_json("allocs", 1)})
     finally:
         output(ROTA, "server", "stop", "--cancel")
 
 
-def main() -> int:
-    os.environ.pop("ROTA_SERVER", None)
+def slurm() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory(dir=sys.argv[1] if sys.argv[1:] else None) as made:
         folder = os.path.abspath(made)
         os.chdir(folder)
         rounds = [(sbatch_s_per_task(), pilots_s_per_task(folder)) for _ in range(ROUNDS)]
         submissions = submissions_of_a_chain(folder)
+    yield Figure("A task by sbatch, in ms", [1000 * theirs for theirs, _ in rounds])
+    yield Figure("A task through pilots, in ms", [1000 * ours for _, ours in rounds])
     ratios = [theirs / ours for theirs, ours in rounds]
-    ratio = statistics.median(ratios)
-    theirs_ms, ours_ms = (1000 * statistics.median(times) for times in zip(*rounds, strict=True))
-    print(f"A task takes {theirs_ms:.0f} ms by sbatch, and {ours_ms:.1f} ms through pilots")
-    print(
-        f"{TASKS:,} tasks through pilots, in times faster: {ratio:.0f} "
-        f"({min(ratios):.0f} to {max(ratios):.0f}); {_verdict(ratio >= TARGET)} >= {TARGET}"
-    )
-    print(f"Submissions for a chain of 10: {submissions}; {_verdict(submissions == 1)} 1")
-    return int(ratio < TARGET or submissions != 1)
-
-
-def _verdict(met: bool) -> str:
-    return "meets" if met else "MISSES"
+    yield Figure(f"{TASKS:,} tasks through pilots, in times faster", ratios, at_least=20)
+    yield Figure("Submissions for a chain of 10", [submissions], at_most=1)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(harness.run([slurm], []))

@@ -5,10 +5,6 @@ through the store, as its run would have left it, and the log is written in plac
 Exits with 1 if a target is missed. It needs 2 GB in the temporary folder.
 """
 
-import json
-import os
-import statistics
-import subprocess
 import sys
 import threading
 import time
@@ -17,7 +13,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from harness import ROTA, seconds, server
+import harness
+from harness import ROTA, Figure, rota_json, seconds, server
 from msgspec.structs import replace
 
 from rota.model import records
@@ -29,19 +26,19 @@ from rota.model.states import JobState, Outcome, TaskState
 from rota.store.store import Store
 
 TASKS, STEPS, LOG_BYTES = 1_000_000, 2000, 2**30
-FAILING = int(os.environ.get("FAILING", "100"))
+FAILING = 100
 """One task in this many of the finished job has failed."""
-WITHIN_S, KEPT_SPEED = 0.3, 0.9
+WITHIN_MS = 300
 ROUNDS = 5
 
 
 def rota(*args: str) -> str:
-    return subprocess.run([ROTA, *args], capture_output=True, text=True, check=True).stdout.strip()
+    return harness.output(ROTA, *args).strip()
 
 
 class Browser:
     def __init__(self) -> None:
-        url = json.loads(rota("ui", "--json"))["url"]
+        url = rota_json("ui")["url"]
         self._base = url.partition("/login")[0]
         direct, cookies = urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor()
         self._opener = urllib.request.build_opener(direct, cookies)
@@ -156,30 +153,22 @@ def watched(browser: Browser, paths: list[str]) -> Iterator[None]:
             thread.join()
 
 
-def main() -> int:
-    os.environ.pop("ROTA_SERVER", None)
+def pages() -> Iterator[Figure]:
     with server() as home:
         paths = fill(home)
         browser = Browser()
-        missed = browser.login_s > WITHIN_S
-        print(
-            f"Logging in to a new server, as far as the overview: {browser.login_s * 1000:.0f} ms"
-        )
-        print(f"{'first':>8} {'median':>8}   (target {WITHIN_S * 1000:.0f} ms)")
+        login = [1000 * browser.login_s]
+        yield Figure("Logging in to a new server, in ms", login, at_most=WITHIN_MS)
         for path in paths:
-            times = [browser.get(path)[0] for _ in range(ROUNDS)]
-            missed |= max(times) > WITHIN_S
-            print(f"{times[0] * 1000:5.0f} ms {statistics.median(times) * 1000:5.0f} ms   {path}")
+            slowest = max(1000 * browser.get(path)[0] for _ in range(ROUNDS))
+            yield Figure(f"{path}, the slowest view in ms", [slowest], at_most=WITHIN_MS)
         work, ratios = (ROTA, "run", "--array", "1-5000", "--", "/bin/true"), []
         for _ in range(ROUNDS):
             alone_s = seconds(*work)
             with watched(browser, ["/", "/jobs", "/providers", paths[0], paths[0] + "/tasks"]):
                 ratios.append(alone_s / seconds(*work))
-        kept = statistics.median(ratios)
-        spread = f"{min(ratios):.2f} to {max(ratios):.2f}; target {KEPT_SPEED}"
-        print(f"5,000 tasks with five pages open, relative to none: {kept:.2f} ({spread})")
-    return int(missed or kept < KEPT_SPEED)
+    yield Figure("5,000 tasks with five pages open, relative to none", ratios, at_least=0.9)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(harness.run([pages], []))
