@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from rota.core.consumers import Budget
-from rota.core.job import Category, Job, Lane, Step
+from rota.core.job import BatchLane, Category, Job, Lane, Step
 from rota.model.errors import InputError
 from rota.model.limits import MAX_NUMBER
 from rota.model.records import UNSTARTED, Phase
@@ -33,6 +33,16 @@ class Limit(NamedTuple):
     def left(self) -> int:
         """How many more may start. Negative if the limit has been lowered past what is in use."""
         return int((self.limit - self.used + _ROUNDING) // self.each)
+
+
+def has_own_limits(lane: Lane) -> bool:
+    """Whether its job or its steps have any."""
+    step = lane.step
+    if step.job.record.max_parallel or step.record.max_parallel or step.category:
+        return True
+    return isinstance(lane, BatchLane) and any(
+        step.record.max_parallel or step.category for step in lane.steps
+    )
 
 
 def limits_on(state: State, lane: Lane) -> Iterator[Limit]:

@@ -6,7 +6,9 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Hashable
 from math import inf
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from rota.core.accounts import Accounts
 from rota.core.job import Lane, Step
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 _ORDER = attrgetter("order")
 
 
-class ClassKey(NamedTuple):
+class ClassKey(Struct, frozen=True, cache_hash=True):
     consumer: str
     namespace: str
     priority: int

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from rota.model.config import Gpu
 from rota.model.gpus import gpu_type_matches
@@ -15,7 +16,7 @@ WHOLE_GPU = 1000
 """Shares are counted in thousandths, so that they add up exactly."""
 
 
-class Shortfall(NamedTuple):
+class Shortfall(Struct, frozen=True):
     resource: str
     wanted: float
     available: float

@@ -2,7 +2,8 @@
 
 from math import inf
 from operator import itemgetter
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from rota.core.job import Lane
 from rota.core.machine import Machine
@@ -10,7 +11,7 @@ from rota.core.room import CPUS, Room, Shortfall, demand
 from rota.model.job import Request
 
 
-class Reservation(NamedTuple):
+class Reservation(Struct, frozen=True):
     """A machine's room, kept for a task that does not fit yet."""
 
     lane: Lane
@@ -63,12 +64,12 @@ class Shadow:
 
     def _must_wait_anyway(self) -> bool:
         if self._waits_anyway is None:
-            lane, _, machine, since = self.reservation
+            machine, since = self.reservation.machine, self.reservation.since
             room = machine.room.emptied()
             for number, allocation in machine.holders.items():
                 if number <= since:
                     room.take(allocation.record.request, allocation.record.gpus)
-            fit = room.fit(lane.profile.request, machine.foreign_gpus)
+            fit = room.fit(self.reservation.lane.profile.request, machine.foreign_gpus)
             self._waits_anyway = isinstance(fit, Shortfall)
         return self._waits_anyway
 

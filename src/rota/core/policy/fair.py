@@ -46,7 +46,7 @@ class _OwnLine(Line):
 
     def first(self, walk: Walk) -> TaskClass | None:
         """The oldest keeps its place once it has lacked room, or smaller tasks would starve it."""
-        found = super().first(walk)
+        found = Line.first(self, walk)
         if found is None or len(self.items) == 1:
             return found
         oldest = self.by_age.first(walk)
@@ -61,6 +61,7 @@ class Fair(Policy):
     def __init__(self, state: State) -> None:
         super().__init__(state)
         self._overdue = Line()
+        self._overdue_s = state.config.sharing.overdue_s
         self._everyone = Lines()
         self._groups: dict[Consumer, Lines] = {}
         self._waiting: dict[Consumer, _OwnLine] = {}
@@ -103,31 +104,29 @@ class Fair(Policy):
     def reconsider(self, consumer: Consumer) -> None:
         own, group, parent = self._waiting.get(consumer), consumer.group, self._everyone
         if group and (own or group in self._groups):
-            parent = self._groups.setdefault(group, Lines())
+            parent = self._groups.get(group) or self._groups.setdefault(group, Lines())
         if own is not None:
-            self._mind_overdue(consumer, own)
+            if own.overdue:
+                self._overdue.drop(own.overdue)
+                own.overdue = None
             if own.items:
-                parent.put(own, (*self._rank(consumer), own.by_age.items[0].lanes[0].order[1:]))
+                oldest = own.by_age.items[0]
+                if self.state.now - oldest.since >= self._overdue_s:
+                    self._mind_overdue(consumer, own, oldest)
+                parent.put(own, self._rank(consumer, oldest.lanes[0].order[1:]))
             else:
                 parent.drop(self._waiting.pop(consumer))
         if group and parent is not self._everyone:
             if parent.items:
-                self._everyone.put(parent, (*self._rank(group), (0, group.name)))
+                self._everyone.put(parent, self._rank(group, (0, group.name)))
             else:
                 self._everyone.drop(self._groups.pop(group))
 
-    def _mind_overdue(self, consumer: Consumer, own: _OwnLine) -> None:
-        if own.overdue:
-            self._overdue.drop(own.overdue)
-            own.overdue = None
-        if not own.items or consumer.standing != OWN:
-            return
-        oldest = own.by_age.items[0]
-        if self.state.now - oldest.since >= self.state.config.sharing.overdue_s:
-            counts = accumulate(len(lane.queued) for one in own.items for lane in one.lanes)
-            if all(count <= _FEW for count in counts):
-                own.overdue = oldest
-                self._overdue.put(oldest, (oldest.since, oldest.lanes[0].order))
+    def _mind_overdue(self, consumer: Consumer, own: _OwnLine, oldest: TaskClass) -> None:
+        counts = accumulate(len(lane.queued) for one in own.items for lane in one.lanes)
+        if consumer.standing == OWN and all(count <= _FEW for count in counts):
+            own.overdue = oldest
+            self._overdue.put(oldest, (oldest.since, oldest.lanes[0].order))
 
     def exception_for(self, consumer: Consumer) -> str | None:
         """Why some of its work is ahead whatever the shares, if any is."""
@@ -139,11 +138,11 @@ class Fair(Policy):
                 return ground
         return None
 
-    def _rank(self, consumer: Consumer) -> Key:
+    def _rank(self, consumer: Consumer, arrival: Key) -> Key:
         """A peer whose favours are not yet repaid comes first in its class, by their size."""
         if consumer.standing != OWN and self._in_credit(consumer, consumer.held.cpus):
-            return consumer.standing, 0, (consumer.held.cpus + 1) / self.weight(consumer)
-        return consumer.standing, 1, self.pressure(consumer, consumer.share)
+            return consumer.standing, 0, (consumer.held.cpus + 1) / self.weight(consumer), arrival
+        return consumer.standing, 1, self.pressure(consumer, consumer.share), arrival
 
     def pressure(self, consumer: Consumer, share: float) -> float:
         recent, past = consumer.history(self.state.now)
@@ -160,10 +159,11 @@ class Fair(Policy):
         return peer.balance_s(self.state.now) > cpus * run_s + _LEAST_CREDIT_S
 
     def first(self, walk: Walk) -> TaskClass | None:
-        for line in (self.line, self._overdue, self._everyone):
-            if line.items and (found := line.first(walk)):
-                return found
-        return None
+        if self.line.items and (found := self.line.first(walk)):
+            return found
+        if self._overdue.items and (found := self._overdue.first(walk)):
+            return found
+        return self._everyone.first(walk)
 
     def order(self) -> Iterator[TaskClass]:
         return chain(self.line.classes(), self._overdue.classes(), self._everyone.classes())

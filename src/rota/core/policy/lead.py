@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 
 from rota.core.job import BatchLane, Lane, Step
+from rota.core.limits import has_own_limits
 from rota.core.machine import Machine
 
 LEAD_S = 0.05
@@ -12,10 +13,10 @@ _MAX_PER_SLOT = 100
 
 def shape_key(lane: Lane) -> Hashable:
     """Under a limit, an heir must count against the same one, or it might break its own."""
-    job, request = lane.step.job.record, lane.profile.request
-    limited = [step.index for step in lane.steps if step.record.max_parallel or step.category]
-    if limited or job.max_parallel:
-        return request, job.id, *limited
+    request = lane.profile.request
+    if has_own_limits(lane):
+        limited = [step.index for step in lane.steps if step.record.max_parallel or step.category]
+        return request, lane.step.job.id, *limited
     budgets = lane.task_class.budgets if lane.task_class else ()
     return (request, *budgets) if budgets else request
 

@@ -43,14 +43,15 @@ class Reach(Enum):
     PEERS = auto()
 
 
+Refusal = Mismatch | Shortfall
+_PROVIDERS = Reach.PROVIDERS
+_UNBOUNDED = (_PROVIDERS, (), 0)
+
+
 def reach(step: Step) -> Reach:
     if step.spec.pty or step.job.record.owner.startswith(PEER_PREFIX):
         return Reach.HERE
-    return Reach.PEERS if step.spec.overflow else Reach.PROVIDERS
-
-
-Refusal = Mismatch | Shortfall
-_UNBOUNDED = (Reach.PROVIDERS, (), 0)
+    return Reach.PEERS if step.spec.overflow else _PROVIDERS
 
 
 @dataclass(slots=True)
@@ -126,10 +127,6 @@ class Matcher:
     def known(self, key: Hashable) -> Matches | None:
         """The last answer, however old."""
         return self._cache.get(key)
-
-    def is_cheap(self, key: Hashable, now: float) -> bool:
-        """Whether `matches` would answer without evaluating an expression."""
-        return isinstance(key, Request) or (key in self._cache and now < self._cache[key].expires)
 
     def _match(self, step: Step, profile: Profile, now: float) -> Matches:
         request, found, spent_before = profile.request, Matches(), self.spent

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from itertools import islice
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from rota.core.consumers import Budget
 from rota.core.job import Lane
-from rota.core.limits import Limit, limits_reached, on_trial
+from rota.core.limits import Limit, has_own_limits, limits_reached, on_trial
 from rota.core.machine import Machine
 from rota.core.policy.allowances import Allowances
 from rota.core.policy.backfill import Reservation, Shadow
@@ -28,12 +30,13 @@ from rota.core.room import CPUS, Shortfall
 if TYPE_CHECKING:
     from rota.core.state import State
 
+_ONCE, _EVERYTHING = Reserves.ONCE, Reserves.EVERYTHING
 _SLACK_S = 1e-3
 _LIKELY = 16
 """How many of the machines that last had a change are weighed for a reservation."""
 
 
-class Placement(NamedTuple):
+class Placement(Struct, frozen=True):
     """A proposal for the first queued task of a lane."""
 
     lane: Lane
@@ -89,10 +92,10 @@ class Pass(Turns):
         self._vacancies = vacancies
         self._claims = claims
         self._search = search
-        self._elsewhere = search is not None or any(
-            front.direct and front.takes_work(state.now) for front in state.fronts.values()
-        )
+        self._elsewhere = search is not None
         """Whether a task that has no room may still get somewhere."""
+        for front in state.fronts.values():
+            self._elsewhere |= front.direct and front.takes_work(state.now)
         self._stuck: set[Need] = set()
         self.allowances = Allowances()
         self._shadows: dict[Machine, Shadow] = {}
@@ -131,7 +134,8 @@ class Pass(Turns):
                 self._vacancies.note(machine)
 
     def _propose(self, task_class: TaskClass, lane: Lane) -> Placement | Eviction | None:
-        reached = limits_reached(self._state, lane)
+        limited = task_class.budgets or has_own_limits(lane)
+        reached = limits_reached(self._state, lane) if limited else []
         if reached or on_trial(lane):
             self._hold_back(task_class, lane, reached)
             return None
@@ -232,7 +236,7 @@ class Pass(Turns):
 
     def _reserve(self, task_class: TaskClass, lane: Lane, matches: Matches) -> None:
         reserves = self._policy.reserves
-        if reserves is Reserves.ONCE and self.reservations:
+        if self.reservations and reserves is _ONCE:
             return
         kept = task_class.reserved
         since = kept.since if kept else self._state.counters.allocation
@@ -241,10 +245,10 @@ class Pass(Turns):
             return
         task_class.reservation = Reservation(lane, lane.queued.first, machine, since)
         self.reservations[machine] = task_class.reservation
-        if reserves is Reserves.EVERYTHING:
+        if reserves is _EVERYTHING:
             self.widest = 0
         elif not self._elsewhere and (
-            reserves is Reserves.ONCE or self._vacancies.open.keys() <= self.reservations.keys()
+            reserves is _ONCE or self._vacancies.open.keys() <= self.reservations.keys()
         ):
             self._narrow()
 
@@ -254,10 +258,11 @@ class Pass(Turns):
         """Under `easy`, where it can start soonest. Otherwise it moves only to more free CPUs."""
         now, taken = self._now, self.reservations
         usable = sift(lane, matches, now)[0] if task_class.key.unwanted else matches.ranks
-        free = (m for m in usable if m not in taken and not _unusable(m, lane, now))
         if len(usable) == 1:
-            return next(free, None)
-        if self._policy.reserves is Reserves.ONCE:
+            [only] = usable
+            return None if only in taken or _unusable(only, lane, now) else only
+        free = (m for m in usable if m not in taken and not _unusable(m, lane, now))
+        if self._policy.reserves is _ONCE:
             return min(
                 free, key=lambda m: Shadow(Reservation(lane, 0, m, 0), now).time, default=None
             )

@@ -12,6 +12,7 @@ from rota.core.policy.base import Policy
 from rota.core.policy.line import Walk
 from rota.core.policy.matching import STEPS_PER_TURN, Matches
 from rota.core.queue import TaskClass
+from rota.model.job import Request
 
 if TYPE_CHECKING:
     from rota.core.state import State
@@ -59,10 +60,12 @@ class Turns(Walk):
     def matches(self, task_class: TaskClass, lane: Lane) -> Matches | None:
         """None if costly expressions have had their turn for now."""
         matcher, key = self._state.matcher, task_class.key.match
-        if matcher.spent > self._may_spend and not matcher.is_cheap(key, self._now):
-            self.look_again = self._now + _BETWEEN_TURNS_S
-            return None
-        matches = matcher.matches(lane.step, lane.profile, self._now, key)
+        matches = matcher.known(key)
+        if matches is None or self._now >= matches.expires:
+            if matcher.spent > self._may_spend and not isinstance(key, Request):
+                self.look_again = self._now + _BETWEEN_TURNS_S
+                return None
+            matches = matcher.matches(lane.step, lane.profile, self._now, key)
         if matches.expires < self.look_again:
             self.look_again = matches.expires
         return matches
