@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
+from operator import itemgetter
 
 from rota.core.events import Tasks
 from rota.core.job import Job, Step
@@ -13,6 +14,9 @@ from rota.model.states import When
 
 # A held task is judged only once it is released, so that no retry can undo its hold.
 _UNDECIDED = (Phase.WAITING,)
+_MISHAPS = itemgetter(*WENT_WRONG, Phase.UNNEEDED)
+_WAITING, _QUEUED, _UNNEEDED = Phase.WAITING, Phase.QUEUED, Phase.UNNEEDED
+_SUCCESS, _FAILURE = When.SUCCESS, When.FAILURE
 _REOPENED = (Phase.BLOCKED, Phase.UNNEEDED, Phase.QUEUED, Phase.DELAYED)
 
 
@@ -25,7 +29,7 @@ def end(
     state: State, step: Step, positions: RangeSet, sources: Iterable[Phase], phase: Phase
 ) -> RangeSet:
     """End those of the tasks that are in one of `sources`, and give them."""
-    if not step.dependants:
+    if not step.awaited:
         return state.gather(step, positions, sources, phase)
     ripple = _Ripple(state)
     ended = ripple.end(step, positions, sources, phase)
@@ -35,10 +39,9 @@ def end(
 
 def end_one(state: State, step: Step, position: int, source: Phase, phase: Phase) -> None:
     """End a task that is in `source`."""
-    if step.dependants:
-        end(state, step, RangeSet.of(position), (source,), phase)
-    else:
-        state.advance(step, position, source, phase)
+    state.advance(step, position, source, phase)
+    if step.awaited:
+        _Ripple(state).announce(step, RangeSet.of(position), phase).spread()
 
 
 def end_together(
@@ -81,9 +84,13 @@ class _Ripple:
     ) -> RangeSet:
         ended = self._state.gather(step, positions, sources, phase) if positions else positions
         if ended:
-            for link in step.dependants:
-                self._news.append((link, ended, phase, link.note_ended(ended)))
+            self.announce(step, ended, phase)
         return ended
+
+    def announce(self, step: Step, ended: RangeSet, phase: Phase) -> "_Ripple":
+        for link in step.dependants:
+            self._news.append((link, ended, phase, link.note_ended(ended)))
+        return self
 
     def admit(self, step: Step, positions: RangeSet) -> "_Ripple":
         if step.record.hook_error:
@@ -93,32 +100,27 @@ class _Ripple:
             if step.job.record.blocked_by is not None:
                 self.end(step, positions, _UNDECIDED, Phase.BLOCKED)
             return self
-        for link in step.links:
-            self.end(step, link.broken(positions), (Phase.WAITING,), Phase.BLOCKED)
-        for link in step.links:
-            self.end(step, link.needless(positions), (Phase.WAITING,), Phase.UNNEEDED)
-        self._state.gather(step, _met(step, positions), (Phase.WAITING,), Phase.QUEUED)
+        if step.job.graph.conditions or any(_MISHAPS(step.job.counts)):
+            links = step.links
+            for link in links:
+                self.end(step, link.broken(positions), _UNDECIDED, Phase.BLOCKED)
+            for link in links:
+                self.end(step, link.needless(positions), _UNDECIDED, Phase.UNNEEDED)
+        self._state.gather(step, step.met(positions), _UNDECIDED, _QUEUED)
         return self
 
     def spread(self) -> None:
         while self._news:
             link, ended, phase, freed = self._news.popleft()
             step = link.downstream
-            if link.when is When.SUCCESS and phase in WENT_WRONG:
+            if _WAITING not in step.phases:
+                continue
+            if link.when is _SUCCESS and phase in WENT_WRONG:
                 self.end(step, link.needing(ended), _UNDECIDED, Phase.BLOCKED)
-            elif link.when is When.SUCCESS and phase is Phase.UNNEEDED:
+            elif link.when is _SUCCESS and phase is _UNNEEDED:
                 self.end(step, link.needing(ended), _UNDECIDED, Phase.UNNEEDED)
             elif freed:
-                if link.when is When.FAILURE:
+                if link.when is _FAILURE:
                     self.end(step, link.needless(freed), _UNDECIDED, Phase.UNNEEDED)
-                if ready := _met(step, freed):
+                if ready := step.met(freed):
                     self.admit(step, ready)
-
-
-def _met(step: Step, positions: RangeSet) -> RangeSet:
-    # Steps tend to finish in order, so the last link is the likeliest to end this early.
-    for link in reversed(step.links):
-        positions = positions - link.unmet
-        if not positions:
-            break
-    return positions

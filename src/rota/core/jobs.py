@@ -1,6 +1,6 @@
 """A job's arrival and departure, and its dependencies on other jobs."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from rota.core import dependencies
 from rota.core.effects import JobEnded
@@ -10,9 +10,12 @@ from rota.core.policy.sizing import sized
 from rota.core.profiles import first_profile
 from rota.core.state import State
 from rota.model.ranges import RangeSet
-from rota.model.records import JobRecord, Phase, Profile, StepRecord, Usage
+from rota.model.records import JobRecord, Phase, Profile, Usage
 from rota.model.states import JobState, When
+from rota.model.steps import up_to_date
 from rota.model.units import plural
+
+_QUEUED = Phase.QUEUED
 
 
 def build(state: State, event: Submit, now: float) -> Job:
@@ -30,52 +33,47 @@ def build(state: State, event: Submit, now: float) -> Job:
         max_parallel=spec.max_parallel,
         awaiting=sorted({int(on.job) for on in spec.after}) if spec.after else [],
     )
-    steps = [
-        StepRecord(
-            job=record.id,
-            step=at,
-            name=step.name,
-            profiles=[first_profile(spec, step)],
-            max_parallel=step.max_parallel,
-            usage=Usage(),
-            hook_error=event.hook_errors.get(at),
-        )
-        for at, step in enumerate(spec.steps)
-    ]
-    return Job(record, spec, steps)
+    return Job(record, spec)
 
 
 def submit(state: State, event: Submit) -> int:
+    """A step is stored only once it differs from what its spec implies."""
     job = build(state, event, state.now)
     state.counters.job = job.id
     state.jobs[job.id] = job
-    state.ledger.specs[job] = None
+    state.ledger.specs[job] = state.ledger.jobs[job] = None
     state.tell(job, "submitted", f"{plural(job.unfinished, 'task')}, by {event.owner}")
-    done = {}
-    for step in job.steps:
-        everything = step.space.everything()
-        step.enter(everything, _first_phase(step))
-        state.queue.update(step)
+    done = up_to_date(job.spec.steps)
+    for step, phase in first_phases(job, done):
+        step.enter(step.everything(), phase)
+        if phase is _QUEUED:
+            state.queue.update(step)
+    for at, error in event.hook_errors.items():
+        step = job.steps[at]
+        step.record.hook_error = error
         state.ledger.steps[step] = None
-        state.ledger.note_ranges(step, everything)
-        if step.spec.up_to_date:
-            done[step.index] = RangeSet(step.spec.up_to_date)
-        if step.record.hook_error:
-            state.tell(step, "held", step.record.hook_error)
-        if step.index in event.past_usage:
-            size_step(state, step, event.past_usage[step.index])
+        state.gather(step, step.everything(), (Phase.WAITING, Phase.QUEUED), Phase.HELD)
+        state.tell(step, "held", error)
+    for at, usage in event.past_usage.items():
+        size_step(state, job.steps[at], usage)
     if done:
-        dependencies.end_together(state, job, done, (Phase.WAITING, Phase.HELD), Phase.UP_TO_DATE)
-    if job.record.awaiting or job.counts[Phase.QUEUED] < job.unfinished or job.batches:
+        tasks = {at: RangeSet(spans) for at, spans in done.items()}
+        dependencies.end_together(state, job, tasks, (Phase.WAITING, Phase.HELD), Phase.UP_TO_DATE)
+    if done or job.record.awaiting:
         open_gates(state, job, event.ended_jobs)
+    elif job.batches:
+        state.unsettle(job.batches)
     return job.id
 
 
-def _first_phase(step: Step) -> Phase:
-    if step.job.spec.held or step.record.hook_error is not None:
-        return Phase.HELD
-    undecided = step.links or step.job.record.awaiting or step.spec.up_to_date
-    return Phase.WAITING if undecided else Phase.QUEUED
+def first_phases(job: Job, done: Container[int]) -> Iterator[tuple[Step, Phase]]:
+    """Where a task is until something is stored about it. So this is part of the stored format."""
+    spec, waiting = job.spec, Phase.WAITING
+    for step in job.steps:
+        if spec.held:
+            yield step, Phase.HELD
+        else:
+            yield step, waiting if spec.after or step.waits or step.index in done else _QUEUED
 
 
 def vetted(state: State, event: StepVetted) -> None:
@@ -87,11 +85,9 @@ def vetted(state: State, event: StepVetted) -> None:
     step.record.hook_error = event.error
     state.ledger.steps[step] = None
     if event.error is None and event.spec != step.spec:
-        step.spec = job.spec.steps[step.index] = event.spec
         step.record.max_parallel = event.spec.max_parallel
-        state.reprofile(
-            step, step.space.everything(), lambda _: first_profile(job.spec, event.spec)
-        )
+        state.reprofile(step, step.everything(), lambda _: first_profile(job.spec, event.spec))
+        step.respecify(event.spec)
         state.ledger.specs[job] = None
 
 
@@ -103,7 +99,7 @@ def size_step(state: State, step: Step, usage: Usage) -> None:
 
     if any(lane.positions and size(lane.profile) != lane.profile for lane in step.lanes):
         unassigned = (Phase.WAITING, Phase.QUEUED, Phase.HELD)
-        state.reprofile(step, step.among(step.space.everything(), unassigned), size)
+        state.reprofile(step, step.among(step.everything(), unassigned), size)
 
 
 def open_gates(state: State, job: Job, ended_jobs: Mapping[int, JobState]) -> None:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
-from rota.model.job import Dependency
 from rota.model.join import Join
-from rota.model.ranges import RangeSet
+from rota.model.ranges import NOTHING, RangeSet
 from rota.model.records import WENT_WRONG, Phase
-from rota.model.space import Space
 from rota.model.states import When
 
 if TYPE_CHECKING:
@@ -17,26 +15,70 @@ if TYPE_CHECKING:
 
 
 class Link:
-    """All that it knows follows from the upstream step's phases, so none of it is stored."""
+    """Every task waits for the whole upstream step. It holds no state, so is made when needed."""
 
-    __slots__ = ("_down", "_remaining", "_up", "downstream", "unmet", "upstream", "when")
+    __slots__ = ("downstream", "upstream", "when")
 
-    def __init__(
-        self,
-        upstream: Step,
-        downstream: Step,
-        dependency: Dependency,
-        join: Callable[[Space, Space, bool], Join],
-    ) -> None:
+    def __init__(self, upstream: Step, downstream: Step, when: When) -> None:
         self.upstream = upstream
         self.downstream = downstream
-        self.when = dependency.when
-        self._down = join(upstream.space, downstream.space, dependency.all)
-        self._up = join(downstream.space, upstream.space, dependency.all)
+        self.when = when
+
+    @property
+    def unmet(self) -> RangeSet:
+        """Downstream tasks that wait for an unfinished upstream one."""
+        return NOTHING if self.upstream.finished else self.downstream.everything()
+
+    def needed_by(self, downstream: RangeSet) -> RangeSet:
+        return self.upstream.everything() if downstream else NOTHING
+
+    def needing(self, upstream: RangeSet) -> RangeSet:
+        return self.downstream.everything() if upstream else NOTHING
+
+    def recount(self) -> None:
+        """Call when upstream tasks that had ended no longer have."""
+        self.downstream.links_met = 0
+
+    def note_ended(self, upstream: RangeSet) -> RangeSet:
+        """Call as soon as these have ended. Gives the downstream tasks that no longer wait."""
+        return self.downstream.everything() if self.upstream.finished else NOTHING
+
+    def broken(self, downstream: RangeSet) -> RangeSet:
+        """Those that wait for a success that cannot come."""
+        return self._after(downstream, WENT_WRONG) if self.when is When.SUCCESS else NOTHING
+
+    def needless(self, downstream: RangeSet) -> RangeSet:
+        """Those that were for a failure that has not come, or follow such a task."""
+        if self.when is When.FAILURE:
+            decided = downstream - self.unmet
+            return decided - self._after(decided, WENT_WRONG)
+        if self.when is When.SUCCESS:
+            return self._after(downstream, (Phase.UNNEEDED,))
+        return NOTHING
+
+    def _after(self, downstream: RangeSet, phases: Iterable[Phase]) -> RangeSet:
+        """Those that depend on a task in one of the phases."""
+        if self.upstream.phases.keys().isdisjoint(phases):
+            return NOTHING
+        return downstream & self.needing(self.upstream.among(self.needed_by(downstream), phases))
+
+
+class JoinedLink(Link):
+    """Each task waits for those that share its values. All that it knows follows from phases."""
+
+    __slots__ = ("_down", "_remaining", "_unmet", "_up")
+
+    def __init__(self, upstream: Step, downstream: Step, when: When, down: Join, up: Join) -> None:
+        super().__init__(upstream, downstream, when)
+        self._down = down
+        self._up = up
         self._remaining: dict[Hashable, int] = {}
         """Unfinished upstream tasks per shared value, from the first that ends to the last."""
-        self.unmet = downstream.space.everything()
-        """Downstream tasks that wait for an unfinished upstream one."""
+        self._unmet = downstream.space.everything()
+
+    @property
+    def unmet(self) -> RangeSet:
+        return self._unmet
 
     def needed_by(self, downstream: RangeSet) -> RangeSet:
         return self._up.image(downstream)
@@ -46,10 +88,9 @@ class Link:
 
     def recount(self) -> None:
         self._remaining.clear()
-        self.unmet = self.needing(self.upstream.space.everything() - self.upstream.ended)
+        self._unmet = self.needing(self.upstream.everything() - self.upstream.ended)
 
     def note_ended(self, upstream: RangeSet) -> RangeSet:
-        """Call as soon as these have ended. Gives the downstream tasks that no longer wait."""
         if self._down.one_to_one:
             freed = upstream
         elif len(upstream) == 1:
@@ -58,7 +99,7 @@ class Link:
             self._remaining.clear()
             touched = self.needing(upstream)
             freed = touched - self.needing(self.needed_by(touched) - self.upstream.ended)
-        self.unmet -= freed
+        self._unmet -= freed
         return freed
 
     def _count_down(self, task: RangeSet) -> int:
@@ -70,22 +111,3 @@ class Link:
         if left:
             self._remaining[key] = left
         return left
-
-    def broken(self, downstream: RangeSet) -> RangeSet:
-        """Those that wait for a success that cannot come."""
-        return self._after(downstream, WENT_WRONG) if self.when is When.SUCCESS else RangeSet()
-
-    def needless(self, downstream: RangeSet) -> RangeSet:
-        """Those that were for a failure that has not come, or follow such a task."""
-        if self.when is When.FAILURE:
-            decided = downstream - self.unmet
-            return decided - self._after(decided, WENT_WRONG)
-        if self.when is When.SUCCESS:
-            return self._after(downstream, (Phase.UNNEEDED,))
-        return RangeSet()
-
-    def _after(self, downstream: RangeSet, phases: Iterable[Phase]) -> RangeSet:
-        """Those that depend on a task in one of the phases."""
-        if self.upstream.phases.keys().isdisjoint(phases):
-            return RangeSet()
-        return downstream & self.needing(self.upstream.among(self.needed_by(downstream), phases))

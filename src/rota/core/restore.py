@@ -4,6 +4,7 @@ from rota.core import placing
 from rota.core.accounts import Accounts
 from rota.core.front import Front
 from rota.core.job import Job, Step
+from rota.core.jobs import first_phases
 from rota.core.machine import Machine
 from rota.core.state import LastIds, State
 from rota.model.commit import Snapshot, StoredJob
@@ -11,31 +12,49 @@ from rota.model.config import JOINING, Config
 from rota.model.hooks import HookPoints
 from rota.model.ids import provider_of
 from rota.model.machine_records import MachineRecord
-from rota.model.ranges import RangeSet, Span
-from rota.model.records import ENDED, Phase
+from rota.model.ranges import FIRST, RangeSet, Span
+from rota.model.records import CHUNK, ENDED, ChunkRecord, Phase
+from rota.model.steps import up_to_date
 
 
 def restore_job(stored: StoredJob) -> Job:
-    job = Job(stored.record, stored.spec, stored.steps)
-    phases: dict[Step, dict[Phase, list[Span]]] = {step: {} for step in job.steps}
+    job = Job(stored.record, stored.spec)
+    for record in stored.steps:
+        job.steps[record.step].keep(record)
+    chunks: dict[int, list[ChunkRecord]] = {}
     for chunk in stored.chunks:
-        step = job.steps[chunk.step]
-        for number, spans in chunk.profiles.items():
-            step.change_lane(RangeSet(spans), step.lanes[0], step.lanes[number].profile)
-        for phase, spans in chunk.phases.items():
-            phases[step].setdefault(phase, []).extend(spans)
-    for step, its in phases.items():
-        # Found this way, it need not be woven from successes and failures that alternate.
-        unended = RangeSet(span for phase in its.keys() - ENDED for span in its[phase])
-        step.ended = step.space.everything() - unended
-        for phase, spans in its.items():
-            step.enter(RangeSet(spans), phase)
+        chunks.setdefault(chunk.step, []).append(chunk)
+    for step, first in first_phases(job, up_to_date(job.spec.steps)):
+        if step.index in chunks:
+            _restore_phases(step, chunks[step.index], first)
+        else:
+            step.enter(step.everything(), first)
     for task in stored.tasks:
         job.steps[task.step].tasks[task.position] = task
-    for step in job.steps:
-        for link in step.links:
-            link.recount()
+    for link in job.joins.values():
+        link.recount()
     return job
+
+
+def _restore_phases(step: Step, chunks: list[ChunkRecord], first: Phase) -> None:
+    for chunk in chunks:
+        for number, spans in chunk.profiles.items():
+            step.change_lane(RangeSet(spans), step.lanes[0], step.lanes[number].profile)
+    if step.space.size == 1:
+        step.enter(FIRST, *chunks[0].phases)
+        return
+    phases: dict[Phase, list[Span]] = {}
+    for chunk in chunks:
+        for phase, spans in chunk.phases.items():
+            phases.setdefault(phase, []).extend(spans)
+    covered = RangeSet((chunk.chunk * CHUNK, (chunk.chunk + 1) * CHUNK) for chunk in chunks)
+    if untouched := step.everything() - covered:
+        phases.setdefault(first, []).extend(untouched.spans())
+    # Found this way, it need not be woven from successes and failures that alternate.
+    unended = RangeSet(span for phase in phases.keys() - ENDED for span in phases[phase])
+    step.ended = step.everything() - unended
+    for phase, spans in phases.items():
+        step.enter(RangeSet(spans), phase)
 
 
 def _restore_machines(state: State, snapshot: Snapshot) -> None:
@@ -72,14 +91,16 @@ def restore_state(config: Config, hooks: HookPoints, snapshot: Snapshot) -> Stat
     state = State(config, hooks, Accounts(config, snapshot.consumers))
     _restore_machines(state, snapshot)
     state.counters = LastIds(*snapshot.counters)
+    queued, delayed = Phase.QUEUED, Phase.DELAYED
     for stored in snapshot.jobs:
         job = state.jobs[stored.record.id] = restore_job(stored)
         for other in job.record.awaiting:
             state.awaited.setdefault(other, []).append(job.id)
         state.unsettle(job.batches)
         for step in job.steps:
-            state.queue.update(step)
-            for position in step.phases.get(Phase.DELAYED, ()):
+            if queued in step.phases:
+                state.queue.update(step)
+            for position in step.phases.get(delayed, ()):
                 state.wake_at(step.tasks[position].due or 0, step, position)
     for record in snapshot.allocations:
         machine = state.machines.get(record.machine) or state.fronts[record.machine]

@@ -3,10 +3,15 @@
 Fields marked *template* are in the form of `rota.model.text`. None means that nobody set a value.
 """
 
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from functools import cached_property
+from types import GenericAlias
+from typing import Annotated, Any, Literal, overload
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json
+from msgspec.structs import fields, replace
 
+from rota.model.graph import USUAL, Condition, Graph
 from rota.model.limits import MAX_EXPRESSION_LENGTH, MAX_NUMBER
 from rota.model.ranges import Span
 from rota.model.states import When
@@ -176,6 +181,76 @@ class StepSpec(Spec, frozen=True, kw_only=True):
     """Why tasks that have `outputs` must run: positions by reason, which is a template."""
 
 
+OwnField = Literal[
+    "argv", "wrapper", "env", "dir", "stdin", "stdout", "stderr", "inputs", "outputs", "scripts",
+    "recipe", "awaited", "up_to_date", "skip_grounds", "stale",
+]  # fmt: skip
+"""What may differ between steps of one kind. None of it bears on when or where they run."""
+
+
+class StepTable(Spec, frozen=True, kw_only=True, dict=True):
+    """The steps of a large job, at a tenth of their size. It reads like a list of them."""
+
+    kinds: list[StepSpec]
+    """What steps share. Their `name` and `after` mean nothing, nor do the `fields`."""
+    fields: list[OwnField]
+    names: list[str]
+    kind: list[Count]
+    rows: list[str]
+    """For each step, its values of the `fields`, as a JSON array."""
+    waits: list[Count]
+    """How many steps each waits for."""
+    after: list[Count]
+    """The places of those, step after step."""
+    conditions: dict[int, Condition] = {}
+    """By place in `after`: its `when` and `all`, unless both are the defaults."""
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.waits, self.after, self.conditions)
+
+    @cached_property
+    def decoder(self) -> "json.Decoder[tuple[Any, ...]]":
+        types = {field.name: field.type for field in fields(StepSpec)}
+        return json.Decoder(GenericAlias(tuple, tuple(types[name] for name in self.fields)))
+
+    @cached_property
+    def _kind_places(self) -> dict[bytes, int]:
+        return {}
+
+    def own(self, at: int) -> dict[str, Any]:
+        return dict(zip(self.fields, self.decoder.decode(self.rows[at]), strict=True))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[StepSpec]:
+        return map(self.__getitem__, range(len(self)))
+
+    @overload
+    def __getitem__(self, at: int) -> StepSpec: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[StepSpec]: ...
+    def __getitem__(self, at: int | slice) -> StepSpec | list[StepSpec]:
+        if isinstance(at, slice):
+            return [self[one] for one in range(len(self))[at]]
+        after = []
+        for edge in self.graph.into(range(len(self))[at]):
+            when, every = self.conditions.get(edge, USUAL)
+            after.append(Dependency(step=self.names[self.after[edge]], when=when, all=every))
+        return replace(self.kinds[self.kind[at]], name=self.names[at], after=after, **self.own(at))
+
+    def __setitem__(self, at: int, step: StepSpec) -> None:
+        """Its name and dependencies stay."""
+        self.rows[at] = json.encode([getattr(step, name) for name in self.fields]).decode()
+        first = self.kinds[0]
+        unread = {name: getattr(first, name) for name in ("name", "after", *self.fields)}
+        kind = replace(step, **unread)
+        self.kind[at] = self._kind_places.setdefault(json.encode(kind), len(self.kinds))
+        if self.kind[at] == len(self.kinds):
+            self.kinds.append(kind)
+
+
 class BatchSpec(Spec, frozen=True, kw_only=True):
     """Tasks that share one allocation. A task in no batch is a batch of its own."""
 
@@ -191,7 +266,7 @@ class JobSpec(Spec, frozen=True, kw_only=True):
     name: str
     dir: str
     """Absolute."""
-    steps: list[StepSpec]
+    steps: list[StepSpec] | StepTable
     tables: list[Table] = []
     batches: list[BatchSpec] = []
     environments: list[dict[str, str]] = []

@@ -207,6 +207,27 @@ class RangeSet:
         return self.copy().__isub__(self & other if other.runs > self.runs else other)
 
 
+class SharedRangeSet(RangeSet):
+    """One that many hold, and that never changes: `|=` and `-=` give another."""
+
+    __slots__ = ()
+
+    def __ior__(self, other: RangeSet) -> RangeSet:  # type: ignore[override]
+        return self | other
+
+    def __isub__(self, other: RangeSet) -> RangeSet:  # type: ignore[override]
+        return self - other
+
+    def _refuse(self, *_: object) -> None:
+        raise TypeError("a shared RangeSet cannot change")
+
+    add = remove = flip = _refuse  # type: ignore[assignment]
+
+
+NOTHING: RangeSet = SharedRangeSet()
+FIRST: RangeSet = SharedRangeSet([(0, 1)])
+
+
 def among_keys(numbers: RangeSet, keys: Collection[int]) -> list[int]:
     """The numbers that are keys too, at the cost of the smaller side."""
     if len(numbers) < len(keys):

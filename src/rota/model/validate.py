@@ -2,19 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from graphlib import CycleError, TopologicalSorter
+from collections.abc import Collection, Iterable, Mapping
 from itertools import chain, pairwise
+
+from msgspec import DecodeError
+from msgspec.structs import replace
 
 from rota.model import text
 from rota.model.command import ATTEMPT_VARIABLES, RUNNER_VARIABLES, port_variable
 from rota.model.errors import InputError, suggest
 from rota.model.ids import is_id
-from rota.model.job import MAX_PORTS, MAX_SIDECARS, JobSpec, Request, StepSpec, Table
+from rota.model.job import MAX_PORTS, MAX_SIDECARS, JobSpec, Request, StepSpec, StepTable, Table
 from rota.model.limits import MAX_BATCH_TASKS, MAX_NAME_LENGTH, MAX_STEPS, MAX_TASKS
 from rota.model.ranges import RangeSet
 from rota.model.space import Parameters
+from rota.model.steps import Steps, graph_of, names_of, samples, sizes_of
 
 _STEP_NAME = re.compile(r"\w[\w.+#@-]*")
 _RESERVED = re.compile(
@@ -25,46 +27,56 @@ _RESERVED = re.compile(
     r"|PYTHON(PATH|HOME)|BASH\w*|(LD|LC|ROTA)_\w*"
 )
 _COUNTED = {*Request.__struct_fields__, "memory", "disk"} - {"ports"}
+_WORDS = frozenset({"argv", "wrapper", "dir", "stdin", "stdout", "stderr", "inputs", "outputs"})
+_DOUBTFUL = re.compile(r"\$|\\u|\[\s*\]")
+"""In a row: a slot, an escape that may hide one or a NUL, or what may be an empty command."""
 _LARGEST_NUMBER = 10**18 - 1
 SIGNALS = ("HUP", "INT", "QUIT", "USR1", "USR2", "TERM", "ALRM", "TSTP", "URG", "XCPU", "WINCH")
 
 
 def validate_job(job: JobSpec) -> Parameters:
     """Raise InputError unless the job can be run as it stands."""
+    steps = job.steps
+    if isinstance(steps, StepTable):
+        _check_step_table(steps)
+    _check_unique("step", names_of(steps))
+    parameters = check_settings(job, [steps[at] for at in samples(steps)])
+    if isinstance(steps, StepTable):
+        _check_rows(steps, parameters)
+    else:
+        _check_dependencies(steps)
+    check_task_count(sum(sizes_of(steps, parameters)))
+    if len(steps) > 1 or steps[0].after:
+        _check_cycles(steps)
+    _check_batches(job, parameters)
+    return parameters
+
+
+def check_settings(job: JobSpec, steps: Iterable[StepSpec]) -> Parameters:
+    """The part of `validate_job` that is about the job's own settings, and these steps' own."""
     check_job_name(job.name)
     check_namespace(job.namespace)
     if not job.dir.startswith("/") or "\0" in job.dir:
         raise InputError(f'the job\'s folder "{job.dir}" is not an absolute path.')
     if not 1 <= len(job.steps) <= MAX_STEPS:
         raise InputError(f"a job has 1 to {MAX_STEPS:,} steps, and this has {len(job.steps):,}.")
-    _check_unique("step", (step.name for step in job.steps))
-    _check_unique("parameter", (name for table in job.tables for name in table.names))
+    _check_unique("parameter", [name for table in job.tables for name in table.names])
     for table in job.tables:
         _check_table(table)
     for environment in job.environments:
         _check_variables(environment)
     parameters = Parameters(job.tables)
-    names = {step.name for step in job.steps}
-    for step in job.steps:
-        with _about(step):
-            _check_step(job, step, parameters, names)
-    check_task_count(sum(parameters.of(step).size for step in job.steps))
-    step_order(job)
-    _check_batches(job, parameters)
+    for step in steps:
+        try:
+            _check_step(job, step, parameters)
+        except InputError as error:
+            raise _about(step, error) from None
     return parameters
 
 
 def step_order(job: JobSpec) -> list[int]:
     """The steps' places in the job, each after those that it waits for."""
-    place = {step.name: at for at, step in enumerate(job.steps)}
-    graph = {at: [place[on.step] for on in step.after] for at, step in enumerate(job.steps)}
-    try:
-        return list(TopologicalSorter(graph).static_order())
-    except CycleError as error:
-        cycle = " -> ".join(job.steps[at].name for at in error.args[1])
-        raise InputError(
-            f"steps wait for each other: {cycle}.", 'Remove one of them from an "after".'
-        ) from None
+    return graph_of(job.steps).by_depth()
 
 
 def check_task_count(count: int) -> None:
@@ -128,7 +140,7 @@ def check_request(request: Request) -> None:
             raise InputError(
                 f'"{name}" cannot name a resource: rota counts that itself.', "Rename it."
             )
-    _check_unique("resource", (name for name, _ in request.resources))
+    _check_unique("resource", [name for name, _ in request.resources])
     check_ports(request.ports)
 
 
@@ -141,7 +153,7 @@ def check_ports(ports: Collection[tuple[str, int]]) -> None:
                 f'"{label[:40]}" cannot be a port\'s label.',
                 'Use letters, digits and "_", and start with a letter, like http or http=8888.',
             )
-    _check_unique("port", (label for label, _ in ports))
+    _check_unique("port", [label for label, _ in ports])
     for number, count in Counter(number for _, number in ports if number).most_common(1):
         if count > 1:
             raise InputError(f"port {number} has {count} labels.", "Give it one.")
@@ -166,18 +178,64 @@ def check_template(template: str, known: Collection[str]) -> None:
             )
 
 
-@contextmanager
-def _about(step: StepSpec) -> Iterator[None]:
+def _about(step: StepSpec, error: InputError) -> InputError:
+    return InputError(f'step "{step.name}": {error.cause}', error.mend)
+
+
+def _check_unique(kind: str, names: Collection[str]) -> None:
+    if len(set(names)) < len(names):
+        [(name, count)] = Counter(names).most_common(1)
+        raise InputError(f'there are {count} {kind}s called "{name}".', "Rename one.")
+
+
+def _check_step_table(table: StepTable) -> None:
+    """That it can be read at all."""
     try:
-        yield
-    except InputError as error:
-        raise InputError(f'step "{step.name}": {error.cause}', error.mend) from None
+        sound = (
+            len(table) == len(table.kind) == len(table.rows) == len(table.waits)
+            and sum(table.waits) == len(table.after)
+            and max(table.after, default=-1) < len(table)
+            and max(table.kind, default=-1) < len(table.kinds)
+            and len(set(table.fields)) == len(table.fields)
+            and all(row is not None for row in map(table.decoder.decode, table.rows))
+        )
+    except DecodeError:
+        sound = False
+    if not sound:
+        raise InputError("the table of steps is malformed.")
 
 
-def _check_unique(kind: str, names: Iterable[str]) -> None:
-    for name, count in Counter(names).most_common(1):
-        if count > 1:
-            raise InputError(f'there are {count} {kind}s called "{name}".', "Rename one.")
+def _check_rows(table: StepTable, parameters: Parameters) -> None:
+    """Words with no dollar sign are right for any step, so most rows need no closer look."""
+    for name in table.names:
+        if len(name) > MAX_NAME_LENGTH or not _STEP_NAME.fullmatch(name):
+            check_step_name(name)
+    plain = _WORDS.issuperset(table.fields) and all(kind.replicas == 1 for kind in table.kinds)
+    for at, row in enumerate(table.rows):
+        if not plain or _DOUBTFUL.search(row):
+            step = replace(table.kinds[table.kind[at]], name=table.names[at], **table.own(at))
+            try:
+                _check_own(step, parameters)
+            except InputError as error:
+                raise _about(step, error) from None
+
+
+def _check_dependencies(steps: list[StepSpec]) -> None:
+    names = {step.name for step in steps}
+    for step in steps:
+        for dependency in step.after:
+            if dependency.step not in names:
+                cause = f'it runs after "{dependency.step}", but no step has that name.'
+                raise _about(step, InputError(cause, suggest(dependency.step, names)))
+
+
+def _check_cycles(steps: Steps) -> None:
+    if cycle := graph_of(steps).cycle():
+        names = names_of(steps)
+        raise InputError(
+            f"steps wait for each other: {' -> '.join(names[at] for at in reversed(cycle))}.",
+            'Remove one of them from an "after".',
+        )
 
 
 def _check_variables(variables: Mapping[str, str]) -> None:
@@ -211,11 +269,12 @@ def _check_table(table: Table) -> None:
 
 def _check_batches(job: JobSpec, parameters: Parameters) -> None:
     taken: dict[int, RangeSet] = {}
+    sizes = sizes_of(job.steps, parameters) if job.batches else []
     for batch in job.batches:
         if not 0 < sum(stop - start for _, start, stop in batch.members) <= MAX_BATCH_TASKS:
             raise InputError(f"a batch has 1 to {MAX_BATCH_TASKS:,} tasks.")
         for at, start, stop in batch.members:
-            if at >= len(job.steps) or not start < stop <= parameters.of(job.steps[at]).size:
+            if at >= len(sizes) or not start < stop <= sizes[at]:
                 raise InputError("a batch names tasks that the job does not have.")
             tasks = taken.setdefault(at, RangeSet())
             if tasks.within(start, stop):
@@ -223,19 +282,16 @@ def _check_batches(job: JobSpec, parameters: Parameters) -> None:
             tasks.add(start, stop)
 
 
-def _check_step(job: JobSpec, step: StepSpec, parameters: Parameters, steps: set[str]) -> None:
+def _check_step(job: JobSpec, step: StepSpec, parameters: Parameters) -> None:
     check_step_name(step.name)
     check_request(step.request)
-    _check_templates(step, parameters)
+    for name in step.each:
+        if name not in parameters:
+            raise InputError(f'"{name}" is not a parameter.', suggest(name, parameters))
+    _check_own(step, parameters)
     _check_lifecycle(step)
     if step.pty and (len(job.steps) > 1 or parameters.of(step).size > 1):
         raise InputError("a terminal is for a job of one task.", "Give --pty one command.")
-    for dependency in step.after:
-        if dependency.step not in steps:
-            raise InputError(
-                f'it runs after "{dependency.step}", but no step has that name.',
-                suggest(dependency.step, steps),
-            )
     space = parameters.of(step)
     if step.indexed and (
         len(step.each) != 1 or space.axes[0].numbers is None or space.index(0) < 0
@@ -248,9 +304,6 @@ def _check_step(job: JobSpec, step: StepSpec, parameters: Parameters, steps: set
             f'"{step.checkpoint.signal}" is not a signal that a task can catch.',
             f"Use one of {', '.join(SIGNALS)}.",
         )
-    judged = chain(step.up_to_date, *step.stale.values(), *step.skip_grounds.values())
-    if not all(0 <= start < stop <= space.size for start, stop in judged):
-        raise InputError("it calls tasks stale or up to date that it does not have.")
 
 
 def _check_lifecycle(step: StepSpec) -> None:
@@ -266,11 +319,6 @@ def _check_lifecycle(step: StepSpec) -> None:
         )
     if step.replicas > 1 and step.checkpoint:
         raise InputError("replicas run in scratch, where a checkpoint would be lost.", "Use one.")
-    if step.replicas > 1 and any(output.startswith("/") for output in step.outputs):
-        raise InputError(
-            "replicas would all write to an output whose path is absolute.",
-            "Give the path from the job's folder, in the command too.",
-        )
     unfit = {
         "replicas": step.replicas > 1,
         "restart": step.restart == "always",
@@ -284,20 +332,27 @@ def _check_lifecycle(step: StepSpec) -> None:
             raise InputError(f"a task on a terminal cannot have {name}.", "Leave one of them out.")
 
 
-def _check_templates(step: StepSpec, parameters: Parameters) -> None:
-    for name in step.each:
-        if name not in parameters:
-            raise InputError(f'"{name}" is not a parameter.', suggest(name, parameters))
+def _check_own(step: StepSpec, parameters: Parameters) -> None:
+    """All that rests on what may differ between steps of one kind."""
     if not step.argv:
         raise InputError("it has no command.")
     _check_variables(step.env)
-    own = ATTEMPT_VARIABLES.union(step.each)
-    late = own.union(RUNNER_VARIABLES, (port_variable(label) for label, _ in step.request.ports))
     commands = (step.argv, step.wrapper, step.setup, step.cleanup, *step.sidecars.values())
-    for template in chain(*commands, step.env.values()):
-        check_template(template, late)
-    for template in (*step.inputs, *step.scripts, *step.stale):
-        check_template(template, own.union(parameters))
     paths = (step.dir, step.stdin, step.stdout, step.stderr, step.venv, step.conda, step.container)
-    for template in (*filter(None, paths), *step.outputs, *step.modules):
-        check_template(template, own)
+    ports = [port_variable(label) for label, _ in step.request.ports]
+    for templates, others in (
+        (chain(*commands, step.env.values()), (RUNNER_VARIABLES, ports)),
+        (chain(step.inputs, step.scripts, step.stale), (parameters,)),
+        (chain(filter(None, paths), step.outputs, step.modules), ()),
+    ):
+        for template in templates:
+            if "$" in template or "\0" in template:
+                check_template(template, ATTEMPT_VARIABLES.union(step.each, *others))
+    if step.replicas > 1 and any(output.startswith("/") for output in step.outputs):
+        raise InputError(
+            "replicas would all write to an output whose path is absolute.",
+            "Give the path from the job's folder, in the command too.",
+        )
+    for start, stop in chain(step.up_to_date, *step.stale.values(), *step.skip_grounds.values()):
+        if not 0 <= start < stop <= parameters.of(step).size:
+            raise InputError("it calls tasks stale or up to date that it does not have.")

@@ -13,9 +13,11 @@ from rota.core.events import Submit
 from rota.core.limits import check_queued
 from rota.model.errors import InputError
 from rota.model.job import JobSpec, Request
+from rota.model.ranges import RangeSet
 from rota.model.records import JobRecord, Usage
 from rota.model.requests import Changes, Submission
 from rota.model.states import JobState
+from rota.model.steps import compact, kinds_of, names_of, samples, sizes_of, up_to_date
 from rota.model.validate import validate_job
 from rota.model.views import Submitted
 from rota.service.hook_calls import HookCalls
@@ -55,6 +57,7 @@ class Submissions:
         warnings: list[str] = []
         if service.state.hooks.on_submit:
             spec = await self._vet(owner, spec, sizes, hook_errors, warnings)
+        spec = replace(spec, steps=compact(spec.steps))
         event = Submit(
             spec=spec,
             owner=owner,
@@ -63,7 +66,8 @@ class Submissions:
             past_usage=self._past_usage(owner, spec),
             hook_errors=hook_errors,
         )
-        draft = jobs.build(service.state, event, service.clock())
+        done = {at: len(RangeSet(spans)) for at, spans in up_to_date(spec.steps).items()}
+        draft = jobs.build(service.state, _outline(event, sizes, done), service.clock())
         hopeless = never_runnable(service.state, draft, service.clock())
         if hopeless and submission.refuse_unrunnable:
             raise InputError(
@@ -72,7 +76,7 @@ class Submissions:
                 "`rota submit` would queue it anyway.",
             )
         warnings += hopeless + ignored_options(service.state, draft)
-        job = await self._enqueue(event, sum(sizes))
+        job = await self._enqueue(event, sum(sizes) - sum(done.values()))
         return Submitted(id=job, tasks=sum(sizes), warnings=warnings)
 
     async def _enqueue(self, event: Submit, tasks: int) -> int:
@@ -80,9 +84,8 @@ class Submissions:
         service, spec = self._service, event.spec
         budgets = service.state.accounts.budgets(event.owner, spec.namespace)
         limited = any(budget.limits.queued is not None for budget in budgets)
-        done = sum(stop - start for step in spec.steps for start, stop in step.up_to_date)
         async with self._counting if limited else nullcontext():
-            check_queued(service.state, event.owner, spec.namespace, tasks - done)
+            check_queued(service.state, event.owner, spec.namespace, tasks)
             [job] = await service.request([event])
         return job
 
@@ -128,7 +131,8 @@ class Submissions:
 
     def _past_usage(self, owner: str, spec: JobSpec) -> dict[int, Usage]:
         """The most that each `auto` step took in the latest jobs of this name."""
-        wanted = {step.name: at for at, step in enumerate(spec.steps) if step.auto}
+        names = names_of(spec.steps)
+        wanted = {names[at]: at for at, kind in enumerate(kinds_of(spec.steps)) if kind.auto}
         usage: dict[int, Usage] = {}
         if wanted:
             store = self._service.store
@@ -143,12 +147,21 @@ class Submissions:
 def _validate(spec: JobSpec) -> list[int]:
     """Gives each step's number of tasks."""
     parameters = validate_job(spec)
-    for request in {step.request for step in spec.steps}:
+    kinds = [spec.steps[at] for at in samples(spec.steps)]
+    for request in {step.request for step in kinds}:
         check_expressions(request)
-    for name in {name for step in spec.steps for name in step.attributes}:
+    for name in {name for step in kinds for name in step.attributes}:
         if not is_name(name):
             raise InputError(f'"{name}" cannot name an attribute.', "Use letters, digits and _.")
-    return [parameters.of(step).size for step in spec.steps]
+    return sizes_of(spec.steps, parameters)
+
+
+def _outline(event: Submit, sizes: list[int], done: dict[int, int]) -> Submit:
+    """Enough of the job to tell where it can run: a step of each kind that has work to do."""
+    spec = event.spec
+    idle = {at for at, count in done.items() if count == sizes[at]}
+    steps = [replace(spec.steps[at], after=[]) for at in samples(spec.steps, but=idle)]
+    return replace(event, spec=replace(spec, steps=steps, batches=[]))
 
 
 def check_expressions(asked: Request | Changes) -> None:
