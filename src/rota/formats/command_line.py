@@ -19,6 +19,7 @@ from rota.formats.options import (
     step_options,
 )
 from rota.formats.parallel import SEPARATORS, Placeholders
+from rota.formats.registry import SCRIPT
 from rota.formats.settings import step_layer
 from rota.formats.shell import mentions
 from rota.formats.sweep import COMMAND_LINE, Sweep
@@ -27,6 +28,7 @@ from rota.model.draft import Command, Declaration, JobDraft, Layer, Overrides, S
 from rota.model.errors import InputError
 
 _ARGUMENT = re.compile(r"arg[0-9]+")
+_SHELL_TEXT = re.compile(r"[\s|;&<>]")
 
 
 def names_job_file(word: str) -> bool:
@@ -53,6 +55,9 @@ def read_command_line(
             "a format is for a file.", "Name one, or - for stdin.", origin_of("format")
         )
     if from_file and _is_read(words[0], kind):
+        if not kind and _SHELL_TEXT.search(words[0]) and not os.path.lexists(words[0]):
+            mend = "For shell text, use --wrap. Otherwise, check the path."
+            raise InputError(f'"{words[0]}" does not exist.', mend)
         draft, options = readers.read_file(words[0], kind, words[1:], options)
         params = params if "param" in options else {}
     else:
@@ -76,7 +81,7 @@ def read_command_line(
 def _is_read(path: str, kind: str | None) -> bool:
     """As opposed to run as it is."""
     if kind:
-        return kind != readers.SCRIPT or not os.path.isfile(path)
+        return kind != SCRIPT or not os.path.isfile(path)
     return names_job_file(path) or (os.path.isfile(path) and detect.has_directives(path))
 
 

@@ -4,6 +4,7 @@ import os
 import re
 
 from rota.formats.files import unreadable, wide_encoding
+from rota.formats.registry import FORMATS, NOMAD_SIGN, SCRIPT
 from rota.model.errors import InputError, Origin
 
 _HEAD_BYTES = 65536
@@ -26,22 +27,9 @@ _UP_TO_QUEUE = re.compile(
     re.IGNORECASE,
 )
 _PROGRAM = re.compile(r"^[ \t]*(?:executable|universe)[ \t]*=", re.IGNORECASE | re.MULTILINE)
-_NOMAD = r'\A(?>(?:\s|(?:#|//).*)*)\{(?:\s*"Job"|[\s\S]*?"TaskGroups")\s*:|^job\s+"[^"\n]*"\s*\{'
-_SIGNS = {
-    "nomad": _NOMAD,
-    "jdf": r"\A(?>(?:\s|#.*\n)*)job[ \t]*:[\s\S]*?^[ \t]*task[ \t]*:",
-    "dag": r"^[ \t]*(?:JOB|(?-i:NODE)|SPLICE|SUBMIT-DESCRIPTION|SUBDAG[ \t]+EXTERNAL)"
-    r"[ \t]+[^\s:=]+[ \t]+\S",
-    "condor": r"^[ \t]*(?:executable[ \t]*=|queue(?:[ \t]+[^:=\s].*|[ \t]*)$)",
-}
-_ENDINGS = {".jdf": "jdf", ".dag": "dag", ".nomad": "nomad", ".hcl": "nomad"}
-_ENDINGS |= dict.fromkeys((".sub", ".submit", ".condor"), "condor")
-_FAINT_SIGNS = {
-    "jdf": r"\A(?>(?:\s|#.*\n)*)(?:job|task)[ \t]*:",
-    "dag": r"^[ \t]*(?:(?-i:NODE|FINAL|JOB)[ \t]|INCLUDE[ \t]|PARENT[ \t].*[ \t]CHILD[ \t])",
-    "condor": r"^[ \t]*[+\w.]+[ \t]+=[ \t]",
-}
-"""Of a file that is broken or incomplete, whose lines must not be run as commands."""
+_SIGNS = {name: known.sign for name, known in FORMATS.items()}
+_ENDINGS = {ending: name for name, known in FORMATS.items() for ending in known.endings}
+_FAINT_SIGNS = {name: known.faint_sign for name, known in FORMATS.items()}
 
 
 def is_script(path: str) -> bool:
@@ -77,8 +65,8 @@ def recognise(text: str, path: str) -> str:
     if _has_directives(head) and (is_script(path) or not _STEPS.search(text)):
         return "sbatch"
     if head.startswith("#!") and not _JOB_FILE.search(text):
-        return "script"
-    if re.search(_NOMAD, text, re.IGNORECASE) and not _STEPS.search(text):
+        return SCRIPT
+    if re.search(NOMAD_SIGN, text, re.IGNORECASE) and not _STEPS.search(text):
         return "nomad"
     if not text.strip():
         return _ENDINGS.get(_ending(path), "job")
@@ -145,6 +133,7 @@ def _head(path: str) -> str:
     return wide if _has_directives(wide) else data.decode("utf-8-sig", "replace")
 
 
-def _shown(signs: dict[str, str], head: str) -> str | None:
+def _shown(signs: dict[str, str | None], head: str) -> str | None:
     flags = re.MULTILINE | re.IGNORECASE
-    return next((kind for kind, sign in signs.items() if re.search(sign, head, flags)), None)
+    shown = (kind for kind, sign in signs.items() if sign and re.search(sign, head, flags))
+    return next(shown, None)

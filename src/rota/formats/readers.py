@@ -1,44 +1,20 @@
-"""The formats that describe a job, and the module that reads each.
-
-Each module has `read(source: Source) -> JobDraft`, and is imported only for a file of its own.
-"""
+"""Reading a file that describes a job, in whichever format it is."""
 
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NamedTuple
 
 from rota.formats import nodes
 from rota.formats.detect import recognise
 from rota.formats.files import read_text
 from rota.formats.nodes import Node
 from rota.formats.options import Options, origin_of
+from rota.formats.registry import FORMATS, SCRIPT
 from rota.formats.source import Source
 from rota.model.draft import JobDraft
 from rota.model.errors import InputError
 
 MAX_JOB_FILE_MIB = 16
 MAX_LIST_MIB = 100
-SCRIPT = "script"
-"""The format of a file that is run as it is."""
-
-
-class Format(NamedTuple):
-    title: str
-    module: str
-    other_names: tuple[str, ...] = ()
-    is_script: bool = False
-    """Whether it takes arguments and an array."""
-
-
-FORMATS = {
-    "job": Format("a job file", "job_file", ("rota", "yaml")),
-    "sbatch": Format("a Slurm script", "sbatch.script", ("slurm",), is_script=True),
-    "condor": Format("a submit file", "condor.submit", ("htcondor", "submit")),
-    "dag": Format("a DAG", "condor.dag", ("dagman",)),
-    "jdf": Format("an OurGrid job", "ourgrid.jdf", ("ourgrid",)),
-    "nomad": Format("a Nomad job", "nomad.job"),
-    "commands": Format("a list of commands", "commands", ("list", "lines")),
-}
 
 
 def format_named(node: Node) -> str:
