@@ -39,6 +39,11 @@ _REFUSALS = {
     "404": "An id or a name matches nothing.",
     "503": "The server is stopping, or cannot store anything just now.",
 }
+_OF_A_BODY = {"413": "The body is larger than this route takes."}
+_OF_A_KIND = {
+    Kind.PEER: {"409": "A blob is missing or damaged, or does not reach this offset."},
+    Kind.RUNNER: {"410": "The token's mailbox is closed, or it holds no such allocation."},
+}
 
 
 def openapi_route(build: Callable[[OpenAPIConfig], Litestar]) -> HTTPRouteHandler:
@@ -62,7 +67,6 @@ def _completed(app: Litestar) -> Document:
     components["securitySchemes"] = {"token": _TOKEN}
     document["security"] = [{"token": []}]
     content = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
-    refusals = {code: {"description": why, "content": content} for code, why in _REFUSALS.items()}
     for operation, handler in _operations(app, document):
         name = handler.handler_name.replace("_", " ").capitalize()
         summary, _, more = (getdoc(handler.fn) or f"{name}.").partition("\n\n")
@@ -71,8 +75,17 @@ def _completed(app: Litestar) -> Document:
         operation["summary"] = " ".join(summary.split())
         operation["description"] = f"{more} {whom}".strip()
         operation["tags"] = [handler.fn.__module__.rpartition(".")[2].replace("routes", "jobs")]
-        operation["responses"] |= refusals
+        for status, why in _refusals(handler).items():
+            operation["responses"][status] = {"description": why, "content": content}
     return document
+
+
+def _refusals(handler: HTTPRouteHandler) -> dict[str, str]:
+    refusals = _REFUSALS | (_OF_A_BODY if "POST" in handler.http_methods else {})
+    for kind, own in _OF_A_KIND.items():
+        if handler.opt.get("kinds") == {kind}:
+            refusals |= own
+    return dict(sorted(refusals.items()))
 
 
 def _operations(app: Litestar, document: Document) -> Iterator[tuple[Document, HTTPRouteHandler]]:
