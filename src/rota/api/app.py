@@ -10,6 +10,7 @@ from litestar.di import Provide
 from litestar.exceptions import HTTPException
 from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import OpenAPIConfig
+from litestar.plugins import PluginProtocol
 from litestar.types import ASGIApp, Receive, Scope, Send
 
 from rota.api import (
@@ -59,6 +60,10 @@ MODULES = (
 """Each has `HANDLERS`, whose paths are below `/v1`."""
 Handlers = Sequence[Router | HTTPRouteHandler]
 _UNVERSIONED, _ANY_SECTION = "", "/v1/server"
+_VERSIONED = [handler for module in MODULES for handler in module.HANDLERS]
+_OPENAPI = openapi_route(
+    lambda described: _build([Router("/v1", route_handlers=_VERSIONED), metrics.metrics], described)
+)
 _STATUS = {
     NotFoundError: 404,
     InputError: 400,
@@ -68,46 +73,20 @@ _STATUS = {
 }
 
 
+class _Application(Litestar):
+    @staticmethod
+    def _get_default_plugins(plugins: list[PluginProtocol]) -> list[PluginProtocol]:
+        """Litestar would import pydantic and attrs wherever they happen to be installed."""
+        return plugins
+
+
 def create_app(context: Context) -> ASGIApp:
-    async def provide_context() -> Context:
-        return context
-
-    def build(handlers: Handlers, described: OpenAPIConfig | None = None) -> Litestar:
-        return Litestar(
-            handlers,
-            guards=[guard],
-            dependencies={
-                "ctx": Provide(provide_context),
-                "caller": Provide(_caller),
-                "selected": Provide(routes.selection),
-            },
-            exception_handlers={Exception: _error_response},
-            openapi_config=described,
-            logging_config=None,
-        )
-
-    versioned = [handler for module in MODULES for handler in module.HANDLERS]
-    sections: dict[str, list[HTTPRouteHandler]] = {}
-    for handler in versioned:
-        sections.setdefault(_section(f"/v1{min(handler.paths)}"), []).append(handler)
-    openapi = openapi_route(
-        lambda described: build(
-            [Router("/v1", route_handlers=versioned), metrics.metrics], described
-        )
-    )
-
-    # Preparing every route takes a third of a server's start, and most are never asked for.
-    @cache
-    def prepared(section: str) -> Litestar:
-        if section == _UNVERSIONED:
-            return build([metrics.metrics, pages.page, openapi])
-        return build([Router("/v1", route_handlers=sections[section])])
-
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        scope["state"]["context"] = context
         section = _section(scope["path"])
-        if section not in sections:
+        if section not in sections():
             # An unknown route must get its answer as JSON, and not as a page.
-            is_route = section.startswith("/v1/") and section not in openapi.paths
+            is_route = section.startswith("/v1/") and section not in _OPENAPI.paths
             section = _ANY_SECTION if is_route else _UNVERSIONED
         await prepared(section)(scope, receive, send)
 
@@ -115,9 +94,45 @@ def create_app(context: Context) -> ASGIApp:
     return Browsers(gate, context.sessions)
 
 
+@cache
+def sections() -> dict[str, list[HTTPRouteHandler]]:
+    found: dict[str, list[HTTPRouteHandler]] = {}
+    for handler in _VERSIONED:
+        found.setdefault(_section(f"/v1{min(handler.paths)}"), []).append(handler)
+    return found
+
+
+@cache
+def prepared(section: str) -> Litestar:
+    """Preparing every route would take a third of a start, and most are never asked for."""
+    if section == _UNVERSIONED:
+        return _build([metrics.metrics, pages.page, _OPENAPI])
+    return _build([Router("/v1", route_handlers=sections()[section])])
+
+
+def _build(handlers: Handlers, described: OpenAPIConfig | None = None) -> Litestar:
+    return _Application(
+        handlers,
+        guards=[guard],
+        dependencies={
+            "ctx": Provide(_context),
+            "caller": Provide(_caller),
+            "selected": Provide(routes.selection),
+        },
+        exception_handlers={Exception: _error_response},
+        openapi_config=described,
+        logging_config=None,
+    )
+
+
 def _section(path: str) -> str:
     """Such as `/v1/log` for `/v1/log/data`."""
     return "/".join(path.split("/", 3)[:3])
+
+
+async def _context(request: Request[Any, Any, Any]) -> Context:
+    context: Context = request.scope["state"]["context"]
+    return context
 
 
 async def _caller(request: Request[Any, Any, Any]) -> Caller:

@@ -95,6 +95,7 @@ class _Server(Listeners):
         await super().startup([])
         # What start-up made lives for good, and collections need not visit it again.
         gc.freeze()
+        gc.enable()
         log.info("rota %s serves %s, as process %d", __version__, self._home.dir, os.getpid())
         if self._shared:
             log.info("it is shared, at %s", self._socket)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import msgspec
 
 from rota.client import wire
+from rota.client.api import Client
 from rota.client.connection import Connection
 from rota.model.errors import InputError, Origin
 from rota.model.mailbox import Admission, Application, mailbox_name
@@ -31,8 +32,7 @@ def by_calling(connection: Connection, application: Application) -> Iterator[Mem
             "Use the server's https:// address and a token, or --dir.",
             Origin("ROTA_SERVER"),
         )
-    answer = connection.send("/v1/runners", body=msgspec.json.encode(application))
-    admission = msgspec.json.decode(answer, type=Admission)
+    admission = Client(connection).post(Admission, "/v1/runners", application)
     callback = Callback(server=route.name, token=admission.token)
     mailbox = HttpsMailbox(callback)
     try:
