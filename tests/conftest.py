@@ -20,6 +20,25 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a fixture go to one worker, and groups go first, so that none ends alone."""
+    for item in items:
+        fixtures = item._fixtureinfo.name2fixturedefs.values()
+        shares = any(defined[-1].scope == "module" for defined in fixtures)
+        if shares and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.module.__name__))
+    items.sort(key=_turn)
+
+
+def _turn(item):
+    group = item.get_closest_marker("xdist_group")
+    if group is None:
+        # The many short tests that start no process fill the gaps at the end.
+        return 2 if "rota" in item.fixturenames else 3
+    return 0 if group.args[0] in ("slurm", "htcondor", "nomad") else 1
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """With ROTA_TEST_NO_SKIPS set, as in CI, a skipped test is a failed one."""

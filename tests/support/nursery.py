@@ -6,6 +6,7 @@ process of its own, running the real `main`. ROTA_TEST_EXEC=1 starts every one a
 
 import atexit
 import ctypes
+import fcntl
 import gc
 import json
 import os
@@ -15,38 +16,121 @@ import socket
 import subprocess
 import sys
 import tempfile
+import termios
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from functools import cache, partial
+from functools import cache, partial, partialmethod
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
-_OPTIONS = {"text", "timeout", "cwd", "input", "stdin"}
+_OPTIONS = {"text", "timeout", "cwd", "input", "stdin", "stdout", "stderr", "terminal"}
 _READ_AT_START = ("PYTHON", "LC_", "LANG", "TZ", "LD_", "TMPDIR", "SSL_")
 _PRELOADED = ("api", "cli", "client", "engines", "formats", "planning", "service", "sim", "web")
+_IMPORTED_ON_FIRST_USE = (
+    "anyio._backends._asyncio",
+    "cryptography.x509",
+    "encodings.idna",
+    "rich.live",
+    "rich.table",
+    "uvicorn.lifespan.off",
+)
 _ROOM_FOR_VARIABLES = "x" * 100_000
 
 
 def can_run(env, options):
     """Not if the process must differ from the nursery in a way that only starting one gives."""
-    plain = options.keys() <= _OPTIONS and options.get("stdin") in (None, subprocess.DEVNULL)
-    return plain and not os.environ.get("ROTA_TEST_EXEC") and _start_up(env) == _nursery()[1]
+    plain = options.keys() <= _OPTIONS and not os.environ.get("ROTA_TEST_EXEC")
+    return plain and _start_up(env) == _nursery()[1]
 
 
-def run(args, env, cwd, timeout, text, input=None, stdin=None):  # noqa: A002
+def run(args, env, cwd, timeout, text, input=None, stdin=subprocess.DEVNULL):  # noqa: A002
     """As `subprocess.run` with `capture_output`."""
     with ExitStack() as stack:
-        given, out, err = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
-        if input is None:
-            given = stack.enter_context(open(os.devnull, "rb"))
-        else:
-            given.write(input.encode() if text else input)
-            given.seek(0)
-        status = _call(_nursery()[0], args, env, cwd, [given, out, err], timeout)
+        out, err = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
+        if input is not None:
+            stdin = stack.enter_context(tempfile.TemporaryFile())
+            stdin.write(input.encode() if text else input)
+            stdin.seek(0)
+        with Child(args, env, cwd, stdin, out, err) as child:
+            try:
+                child.wait(timeout)
+            finally:
+                child.kill()
         said = [os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0) for file in (out, err)]
     said = [data.decode().replace("\r\n", "\n") if text else data for data in said]
-    return subprocess.CompletedProcess(args, status, *said)
+    return subprocess.CompletedProcess(args, child.returncode, *said)
+
+
+class Child:
+    """As much of `subprocess.Popen` as the tests use. With `terminal`, stdin is its terminal."""
+
+    def __init__(
+        self, args, env, cwd, stdin, stdout, stderr, text=True, terminal=False, address=""
+    ):
+        self.args, self.returncode = args, None
+        umask = int(Path("/proc/self/status").read_text().partition("Umask:")[2].split()[0], 8)
+        env = {name: os.fspath(value) for name, value in env.items()}
+        order = json.dumps([args, env, os.path.abspath(cwd), umask, terminal]).encode()
+        self._connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._connection.connect(address or _nursery()[0])
+        with ExitStack() as stack:
+            given = zip((stdin, stdout, stderr), "wrr", strict=True)
+            fds, ends = zip(*(_stream(stack, *pair, text) for pair in given), strict=True)
+            self.stdin, self.stdout, self.stderr = ends
+            socket.send_fds(self._connection, [order], fds)
+        self.pid = int(self._connection.recv(32))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for pipe in filter(None, (self.stdin, self.stdout, self.stderr)):
+            pipe.close()
+        self.wait()
+
+    def wait(self, timeout=None):
+        if self.returncode is None:
+            self._connection.settimeout(timeout)
+            try:
+                self.returncode = int(self._connection.recv(32))
+            except (TimeoutError, BlockingIOError):
+                raise subprocess.TimeoutExpired(self.args, timeout) from None
+            self._connection.close()
+        return self.returncode
+
+    def poll(self):
+        with suppress(subprocess.TimeoutExpired):
+            return self.wait(0)
+
+    def communicate(self, timeout=None):
+        with ThreadPoolExecutor() as readers:
+            said = [readers.submit(pipe.read) for pipe in (self.stdout, self.stderr)]
+            try:
+                self.wait(timeout)
+            finally:
+                self.kill()
+        return tuple(one.result() for one in said)
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    terminate = partialmethod(send_signal, signal.SIGTERM)
+    kill = partialmethod(send_signal, signal.SIGKILL)
+
+
+def _stream(stack, wanted, mode, text):
+    """The child's descriptor, and our end of it if it is a pipe."""
+    if wanted == subprocess.DEVNULL:
+        return stack.enter_context(open(os.devnull, "r+b")).fileno(), None
+    if wanted != subprocess.PIPE:
+        return wanted if isinstance(wanted, int) else wanted.fileno(), None
+    ours, theirs = os.pipe() if mode == "r" else reversed(os.pipe())
+    stack.callback(os.close, theirs)
+    return theirs, open(ours, mode if text else f"{mode}b")
 
 
 def _start_up(env):
@@ -58,9 +142,9 @@ def _start_up(env):
 def _nursery():
     folder = tempfile.TemporaryDirectory(prefix="rota-nursery-")
     address, env = f"{folder.name}/socket", _start_up(os.environ)
-    with socket.socket(socket.AF_UNIX) as listener:
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         listener.bind(address)
-        listener.listen(64)
+        listener.listen(128)
         process = subprocess.Popen(
             [sys.executable, "-P", __file__, address],
             stdin=listener,
@@ -72,77 +156,76 @@ def _nursery():
     return address, env
 
 
-def _call(address, args, env, cwd, files, timeout=None):
-    umask = int(Path("/proc/self/status").read_text().partition("Umask:")[2].split()[0], 8)
-    env = {name: os.fspath(value) for name, value in env.items()}
-    order = json.dumps([args, env, os.path.abspath(cwd), umask]).encode()
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(timeout)
-        connection.connect(address)
-        socket.send_fds(connection, [b"."], [file.fileno() for file in files])
-        connection.sendall(order + b"\n")
-        with connection.makefile("rb") as answers:
-            pid = int(answers.readline())
-            try:
-                return int(answers.readline())
-            except BaseException as error:
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-                if isinstance(error, TimeoutError):
-                    raise subprocess.TimeoutExpired(args, timeout) from None
-                raise
-
-
-def _start_server(address, argv, *, cwd, env, stdout, stderr, **_):
-    with open(os.devnull, "rb") as nothing:
-        return _call(address, argv[argv.index("rota") + 1 :], env, cwd, [nothing, stdout, stderr])
+def _start_server(address, argv, *, cwd, env, stdin, stdout, stderr, **_):
+    args = argv[argv.index("rota") + 1 :]
+    return Child(args, env, cwd, stdin, stdout, stderr, address=address).wait()
 
 
 def _serve(address):
     _die_with_parent()
-    for name in _PRELOADED:
-        package = import_module(f"rota.{name}")
-        for module in pkgutil.walk_packages(package.__path__, f"rota.{name}."):
-            import_module(module.name)
-    for name in ("uvicorn.protocols.http.h11_impl", "uvicorn.lifespan.off", "encodings.idna"):
-        import_module(name)
+    gc.disable()
+    _warm_up()
     sys.modules["rota.client.launch"].subprocess = SimpleNamespace(
         call=partial(_start_server, address), DEVNULL=subprocess.DEVNULL
     )
     gc.freeze()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    listener = socket.socket(fileno=os.dup(0))
+    gc.enable()
+    listener, parents = socket.socket(fileno=os.dup(0)), {}
+    signal.signal(signal.SIGCHLD, lambda *_: _report_ends(parents))
     while True:
-        with listener.accept()[0] as connection:
-            if os.fork() == 0:
-                listener.close()
-                _mind(connection)
+        connection = listener.accept()[0]
+        order, fds, _, _ = socket.recv_fds(connection, 2**18, 3)
+        if not order:  # Whoever called has been killed.
+            connection.close()
+            continue
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+        if (pid := os.fork()) == 0:
+            for ours in (listener, connection, *parents.values()):
+                ours.close()
+            os._exit(_become(fds, *json.loads(order)))
+        for fd in fds:
+            os.close(fd)
+        parents[pid] = connection
+        _tell(connection, pid)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
+
+
+def _report_ends(parents):
+    with suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            with parents.pop(ended[0]) as connection:
+                _tell(connection, os.waitstatus_to_exitcode(ended[1]))
+
+
+def _tell(connection, number):
+    with suppress(ConnectionError):
+        connection.send(b"%d" % number)
+
+
+def _warm_up():
+    for name in _PRELOADED:
+        package = import_module(f"rota.{name}")
+        for module in pkgutil.walk_packages(package.__path__, f"rota.{name}."):
+            import_module(module.name)
+    for name in _IMPORTED_ON_FIRST_USE:
+        import_module(name)
+    app = sys.modules["rota.api.app"]
+    for section in app.sections():
+        app.prepared(section)
 
 
 def _die_with_parent():
     ctypes.CDLL(None).prctl(1, signal.SIGKILL, 0, 0, 0)
 
 
-def _mind(connection):
-    """Fork the command, and report its id and then its exit status."""
-    try:
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        _, fds, _, _ = socket.recv_fds(connection, 1, 3)
-        with connection.makefile("rb") as orders:
-            order = json.loads(orders.readline())
-        if (pid := os.fork()) == 0:
-            connection.close()
-            os._exit(_become(fds, *order))
-        connection.sendall(b"%d\n" % pid)
-        connection.sendall(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-    finally:
-        os._exit(0)
-
-
-def _become(fds, args, env, cwd, umask):
+def _become(fds, args, env, cwd, umask, terminal):
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
     for number, fd in enumerate(fds):
         os.dup2(fd, number)
         os.close(fd)
+    if terminal:
+        take_terminal()
     sys.stdin = open(0, closefd=False)  # noqa: SIM115
     sys.stdout = open(1, "w", closefd=False)  # noqa: SIM115
     sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
@@ -162,6 +245,11 @@ def _become(fds, args, env, cwd, umask):
     sys.stdout.flush()
     sys.stderr.flush()
     return status
+
+
+def take_terminal():
+    os.setsid()
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
 
 def _set_environment(env):

@@ -8,6 +8,7 @@ import sysconfig
 from contextlib import suppress
 from pathlib import Path
 
+from rota.runner.procs import read
 from tests.support import nursery
 from tests.support.waiting import alive, until
 
@@ -62,11 +63,14 @@ class Rota:
     def popen(self, *args, env=None, **options):
         """Start a command and return at once. If it outlives the test, it is killed."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        child = subprocess.Popen(
-            [COMMAND, *map(str, args)],
-            env=self.env | (env or {}),
-            **{"text": True, "cwd": self.work, **pipes, **options},
-        )
+        options = {"text": True, "cwd": self.work, **pipes, **options}
+        words, env = list(map(str, args)), self.env | (env or {})
+        if self.may_fork and nursery.can_run(env, options):
+            child = nursery.Child(words, env, **options)
+        else:
+            if options.pop("terminal", False):
+                options["preexec_fn"] = nursery.take_terminal
+            child = subprocess.Popen([COMMAND, *words], env=env, **options)
         self._children.append(child)
         return child
 
@@ -91,17 +95,15 @@ class Rota:
 
     def processes(self):
         """The ids of the live processes that this home gave rise to: server, runners and tasks."""
-        variable = f"ROTA_HOME={self.home}".encode()
+        variable = f"ROTA_HOME={self.home}\0".encode()
         inside = f"{self.home}/".encode()
-        found = []
-        for folder in Path("/proc").glob("[0-9]*"):
-            with suppress(OSError):
-                if (
-                    variable in (folder / "environ").read_bytes().split(b"\0")
-                    or inside in (folder / "cmdline").read_bytes()
-                ) and alive(folder.name):
-                    found.append(int(folder.name))
-        return [pid for pid in found if pid != os.getpid()]
+        return [
+            pid
+            for pid in map(int, filter(str.isdecimal, os.listdir("/proc")))
+            if (variable in read(f"/proc/{pid}/environ") or inside in read(f"/proc/{pid}/cmdline"))
+            and alive(pid)
+            and pid != os.getpid()
+        ]
 
     def close(self):
         """Cancel all work, and leave no process behind."""

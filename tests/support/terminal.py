@@ -1,6 +1,5 @@
 """A command on a real terminal, where Ctrl-C and hanging up work as they do for a user."""
 
-import fcntl
 import os
 import re
 import select
@@ -22,8 +21,7 @@ class Terminal:
             stdin=slave,
             stdout=slave,
             stderr=slave,
-            start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            terminal=True,
         )
         os.close(slave)
 

@@ -3,13 +3,19 @@
 import time
 from pathlib import Path
 
+_LONGEST_PAUSE_S = 0.25
+
 
 def until(condition, what="the condition", timeout=60):
-    """Poll until `condition` gives something true, and return that."""
-    deadline = time.monotonic() + timeout
+    """Poll until `condition` gives something true, and return that.
+
+    The longer a wait has lasted, the less often it looks: looking may take a whole command.
+    """
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.01)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"gave up waiting for {what}"
+        time.sleep(min(0.005 + waited / 4, _LONGEST_PAUSE_S))
     return result
 
 
