@@ -62,7 +62,9 @@ def test_a_newer_database_is_refused(rota):
     rota("server", "stop")
     with closing(sqlite3.connect(rota.home / "rota.db")) as database:
         database.execute("PRAGMA user_version = 9999")
-    assert "newer" in rota("status", expect=3).stderr
+    said = rota("status", expect=3).stderr
+    assert "newer rota" in said
+    assert "Traceback" not in said
 
 
 def test_a_home_that_cannot_be_made_is_reported(rota):

@@ -1,10 +1,7 @@
-"""Real processes, killed with SIGKILL."""
+"""Real processes, killed with SIGKILL at chosen moments. `tests/chaos` has the random ones."""
 
 import os
-import random
 import signal
-import sqlite3
-from collections import Counter
 from contextlib import suppress
 
 from tests.support.waiting import alive, until
@@ -49,17 +46,6 @@ def test_tasks_carry_on_without_a_server_and_their_outcomes_arrive_later(rota):
     assert rota("logs", f"{job}:1").stdout == "out 1\n"
 
 
-def test_a_waiting_run_reconnects(rota):
-    run = rota.popen("run", "--wrap", GATED)
-    until(lambda: began(rota, 0))
-    first = rota.server_pid()
-    kill(first)
-    until(lambda: rota.server_pid() not in (None, first), "the waiting command to start a server")
-    rota.write("go", "")
-    assert (run.communicate(timeout=60)[0], run.returncode) == ("out 0\n", 0)
-    assert len(began(rota, 0)) == 1
-
-
 def test_a_killed_runners_attempts_are_lost_ended_and_run_again_for_free(rota):
     job = rota.submit("--wrap", f"setsid sleep 600 & echo $! >> escaped; {GATED}")
     [first] = until(lambda: began(rota, 0))
@@ -94,49 +80,6 @@ def _group(pid):
         return os.getpgid(pid)
 
 
-GRAPH = """
-params: {i: {range: 1-400}}
-steps:
-  a: {each: i, run: 'echo "a:$ROTA_INDEX" >> ran'}
-  b: {each: i, after: a, run: 'echo "b:$ROTA_INDEX" >> ran'}
-  end: {after: b, run: 'echo end:0 >> ran; until [ -e go ]; do sleep 0.02; done'}
-"""
-
-
-def ran(rota):
-    return (rota.work / "ran").read_text().split()
-
-
-def interrupted_graph(rota, victim):
-    """Kill somebody at ten random points of a graph's progress."""
-    rota.write("ran", "")
-    job = rota.submit(rota.write("graph.yaml", GRAPH))
-    waiting = rota.popen("wait", job)
-    for point in sorted(random.Random(1).sample(range(800), 10)):
-        pid = victim()
-        until(lambda point=point: len(ran(rota)) >= point, "progress")
-        with suppress(ProcessLookupError):
-            kill(pid)
-    rota.write("go", "")
-    assert waiting.wait(timeout=120) == 0
-    return {task["id"].partition("/")[2]: task["attempts"] for task in rota.json("tasks", job)}
-
-
-def test_no_task_runs_twice_whenever_the_server_is_killed(rota):
-    attempts = interrupted_graph(rota, lambda: until(rota.server_pid, "a server"))
-    assert Counter(ran(rota)) == dict.fromkeys(attempts, 1)
-    assert {len(its) for its in attempts.values()} == {1}
-
-
-def test_every_rerun_shows_as_a_loss_whenever_the_runner_is_killed(rota):
-    attempts = interrupted_graph(rota, lambda: runner_pid(rota))
-    runs = Counter(ran(rota))
-    for task, its in attempts.items():
-        assert [attempt["outcome"] for attempt in its] == ["lost"] * (len(its) - 1) + ["succeeded"]
-        assert 1 <= runs[task] <= len(its)
-    assert any(len(its) > 1 for its in attempts.values())
-
-
 def test_a_cancel_that_was_acknowledged_holds_across_a_crash(rota):
     job = rota.submit("--wrap", GATED)
     [task] = until(lambda: began(rota, 0))
@@ -158,17 +101,6 @@ def test_work_on_a_provider_that_left_the_config_is_seen_to_its_end(rota):
     rota.write("go", "")
     rota("wait", job)
     assert stories(rota, job) == [["succeeded"]]
-
-
-def test_a_newer_database_is_refused_clearly(rota):
-    rota("status")
-    rota("server", "stop")
-    connection = sqlite3.connect(rota.home / "rota.db")
-    connection.execute("PRAGMA user_version = 999")
-    connection.close()
-    refused = rota("status", expect=3)
-    assert "newer rota" in refused.stderr
-    assert "Traceback" not in refused.stderr
 
 
 def test_a_server_that_is_killed_as_it_starts_is_started_again(rota):

@@ -1,8 +1,8 @@
-import subprocess
+from contextlib import closing
 
 import pytest
 
-from tests.support import needs
+from tests.support import disks
 from tests.support.rota import Rota
 from tests.support.waiting import until
 
@@ -12,24 +12,11 @@ CUT = "[rota: output was cut here, since its disk is nearly full]\n"
 @pytest.fixture
 def cramped(tmp_path):
     """A rota whose home is a filesystem of 8 MiB."""
-    needs.root("to mount a small filesystem")
-    home = tmp_path / "home"
-    home.mkdir()
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", home], check=False
-    ).returncode:
-        pytest.skip("needs the right to mount a tmpfs")
-    rota = Rota(home, tmp_path / "work")
-    try:
+    with (
+        disks.small_disk(tmp_path / "home", 8) as home,
+        closing(Rota(home, tmp_path / "work")) as rota,
+    ):
         yield rota
-    finally:
-        rota.close()
-        subprocess.run(["umount", "--lazy", home], check=True)
-
-
-def fill(rota):
-    with pytest.raises(OSError, match="No space"):
-        (rota.home / "filler").write_bytes(bytes(9 * 2**20))
 
 
 def test_a_full_disk_acknowledges_nothing_and_loses_nothing(cramped):
@@ -38,7 +25,7 @@ def test_a_full_disk_acknowledges_nothing_and_loses_nothing(cramped):
     job = rota.submit("--array", "0-5", "--wrap", wait)
     until(lambda: rota.json("status")[0]["counts"].get("running") == 2)
     server = rota.server_pid()
-    fill(rota)
+    disks.fill(rota.home / "filler")
 
     refused = rota("submit", "--", "true", expect=3)
     assert "full" in refused.stderr
