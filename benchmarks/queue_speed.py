@@ -9,7 +9,7 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from unittest.mock import patch
 
@@ -115,15 +115,13 @@ def files() -> Iterator[Figure]:
 
 def idle() -> Iterator[Figure]:
     """With nothing to do, and with a held million and a task that sleeps on one slot."""
-    window_s = 30
+    window_s = 60
 
     def percent() -> float:
-        pids = _family(
-            rota_json("server", "status")["pid"], rota_json("providers")[0]["runner_pid"]
-        )
-        before = _cpu_s(pids)
+        heads = rota_json("server", "status")["pid"], rota_json("providers")[0]["runner_pid"]
+        before = _cpu_s(heads)
         time.sleep(window_s)
-        return 100 * (_cpu_s(pids) - before) / window_s
+        return 100 * (_cpu_s(heads) - before) / window_s
 
     with server():
         yield Figure("An idle server and runner, in % of a CPU", [percent()], at_most=0.5)
@@ -133,18 +131,15 @@ def idle() -> Iterator[Figure]:
         yield Figure("The same with a held million and a task asleep", [percent()])
 
 
-def _family(*heads: int) -> list[str]:
-    pids = list(map(str, heads))
+def _cpu_s(pids: Iterable[int]) -> float:
+    """Of these processes and all below them, ended ones included."""
+    total = 0.0
     for pid in pids:
+        ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+        total += sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            pids += set(children.read_text().split()) - set(pids)
-    return pids
-
-
-def _cpu_s(pids: list[str]) -> float:
-    """In nanoseconds underneath, where /proc/PID/stat has only hundredths of a second."""
-    threads = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
-    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+            total += _cpu_s(map(int, children.read_text().split()))
+    return total
 
 
 if __name__ == "__main__":

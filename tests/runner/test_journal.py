@@ -35,6 +35,7 @@ def test_reading_from_any_record_stops_at_a_torn_tail(messages, data):
         skip = data.draw(st.integers(0, len(records)))
         writer.trim(ends[skip])
         assert journal.read(folder, ends[skip]) == (records[skip:], ends[-1])
+        assert journal.size(folder) == ends[-1] + len(tail)
 
 
 def fill(disk):

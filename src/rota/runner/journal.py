@@ -82,11 +82,7 @@ class Journal:
 def read(folder: str, offset: int) -> tuple[list[Record], int]:
     """The records from this byte up to the end or to any damage, and the byte after them."""
     records: list[Record] = []
-    try:
-        starts = sorted(int(name) for name in os.listdir(folder) if name.isdecimal())
-    except FileNotFoundError:
-        return records, offset
-    for start in starts:
+    for start in _starts(folder):
         if start > offset and records:
             break  # A crash of the machine lost the end of the segment before.
         offset = max(offset, start)
@@ -95,7 +91,7 @@ def read(folder: str, offset: int) -> tuple[list[Record], int]:
             for text in file:
                 try:
                     record = json.loads(text.decode())
-                except ValueError:
+                except (ValueError, RecursionError):
                     return records, offset
                 if not text.endswith(b"\n") or not isinstance(record, dict):
                     return records, offset
@@ -104,12 +100,25 @@ def read(folder: str, offset: int) -> tuple[list[Record], int]:
     return records, offset
 
 
+def size(folder: str) -> int:
+    """The byte after all that was written, whole or not."""
+    starts = _starts(folder)
+    return starts[-1] + os.stat(_segment(folder, starts[-1])).st_size if starts else 0
+
+
+def _starts(folder: str) -> list[int]:
+    try:
+        return sorted(int(name) for name in os.listdir(folder) if name.isdecimal())
+    except FileNotFoundError:
+        return []
+
+
 def _segment(folder: str, start: int) -> str:
     return f"{folder}/{start:016d}"
 
 
 def _whole_lines(fd: int, position: int) -> bytes:
-    size = _CHUNK_BYTES
-    while b"\n" not in (data := os.pread(fd, size, position)) and len(data) == size:
-        size *= 2
+    count = _CHUNK_BYTES
+    while b"\n" not in (data := os.pread(fd, count, position)) and len(data) == count:
+        count *= 2
     return data[: data.rfind(b"\n") + 1]

@@ -99,6 +99,10 @@ class Spool:
         """A dead runner's records from a committed offset, and the byte after the last."""
         return journal.read(f"{self.dir}/{layout.JOURNAL}", offset)
 
+    def ends_at(self, offset: int) -> bool:
+        """If not where `read` stopped, the journal is torn or damaged, and records are missing."""
+        return journal.size(f"{self.dir}/{layout.JOURNAL}") == offset
+
     def version(self) -> int:
         """Of the messages that its runner knows. One may be left over from an earlier release."""
         with suppress(ValueError):

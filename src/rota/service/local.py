@@ -17,7 +17,7 @@ from rota.model.errors import UnavailableError
 from rota.model.home import Home
 from rota.runner import protocol
 from rota.runner.spool import Spool
-from rota.service.messages import Orders, events_of, machine_up, read_notice
+from rota.service.messages import Orders, events_of, machine_up, read_notice, undamaged
 from rota.service.service import Service
 
 log = logging.getLogger("rota")
@@ -27,6 +27,7 @@ _ACKNOWLEDGE_EVERY = 64 * 2**10
 _SETTLED_S = 5
 _LONGEST_PAUSE_S = 2
 _OUTDATED = "It needs a newer runner, which takes over once the present one has no task running."
+_DAMAGED = "its runner's journal is damaged, and a new runner takes over once no task is running"
 _encoder = json.Encoder()
 
 
@@ -84,10 +85,12 @@ class LocalProvider:
             if spool.alive():
                 await asyncio.sleep(0.1)
         await asyncio.to_thread(spool.end_orphans)
-        records, _ = spool.read(record.offset)
-        gone = events.RunnerGone(self._name, rebooted=spool.rebooted())
+        records, end = spool.read(record.offset)
+        sound = undamaged(records)
+        damaged = len(sound) < len(records) or not spool.ends_at(end)
+        gone = events.RunnerGone(self._name, spool.rebooted() or damaged)
         await self._service.request(
-            [*events_of(records), gone], lambda commit: commit.gone_runners.append(self._name)
+            [*events_of(sound), gone], lambda commit: commit.gone_runners.append(self._name)
         )
         spool.remove()
 
@@ -98,25 +101,36 @@ class LocalProvider:
             self._outdated = spool.version() < protocol.VERSION
             if self._outdated:
                 log.warning("provider %s: its runner is of an earlier release", self._name)
-            acknowledged = record.offset
             self._send([{"type": "hello", "version": protocol.VERSION, "offset": record.offset}])
             self.perform(list(self._service.core.orders_for(self._name)))
             if self._retired or self._outdated:
                 self._send([{"type": "exit"}])
-            while (line := await reader.readline()).endswith(b"\n"):
-                notice = read_notice(line)
-                if notice["type"] == "facts":
-                    self.runner_pid = notice["pid"]
-                    self._service.post([machine_up(self._name, notice)])
-                elif notice["type"] == "records":
-                    self._deliver(notice, record)
-                    if notice["offset"] - acknowledged >= _ACKNOWLEDGE_EVERY:
-                        acknowledged = notice["offset"]
-                        committed = self._service.store.runners()[self._name].offset
-                        self._send([{"type": "committed", "offset": committed}])
+            try:
+                await self._listen(reader, record)
+            except (ValueError, KeyError, TypeError) as error:
+                # What its tasks did is unknown from here on, so they end and count as lost.
+                log.error("provider %s: its runner's journal is damaged: %r", self._name, error)
+                self._service.post([events.MachineDown(self._name, _DAMAGED)])
+                self._send([{"type": "exit"}])
+                while await reader.read(_MAX_LINE):
+                    pass
         finally:
             self._writer = self.runner_pid = None
             writer.close()
+
+    async def _listen(self, reader: asyncio.StreamReader, record: RunnerRecord) -> None:
+        acknowledged = record.offset
+        while (line := await reader.readline()).endswith(b"\n"):
+            notice = read_notice(line)
+            if notice["type"] == "facts":
+                self.runner_pid = notice["pid"]
+                self._service.post([machine_up(self._name, notice)])
+            elif notice["type"] == "records":
+                self._deliver(notice, record)
+                if notice["offset"] - acknowledged >= _ACKNOWLEDGE_EVERY:
+                    acknowledged = notice["offset"]
+                    committed = self._service.store.runners()[self._name].offset
+                    self._send([{"type": "committed", "offset": committed}])
 
     def _deliver(self, notice: protocol.Records, record: RunnerRecord) -> None:
         reached = record._replace(offset=notice["offset"])

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import cast
 
 import msgspec
@@ -17,8 +18,10 @@ from rota.model.machine_records import Detected
 from rota.model.records import AllocationRecord
 from rota.model.states import Outcome
 from rota.runner import protocol
+from rota.runner.channel import clean_line
 from rota.service.launch import environment, environment_id, launch
 from rota.service.peers.lodging import confine, has_had_its_turn, is_guest
+from rota.service.remote import notices
 
 _MAX_ENVIRONMENTS = 256
 _RETIRED = ProviderConfig()
@@ -102,6 +105,11 @@ def _recall(record: AllocationRecord) -> list[protocol.Order]:
             if record.eviction:
                 stops.append({**stop, "outcome": "preempted", "message": record.eviction})
     return stops or [{"type": "recall", "allocation": record.id}]
+
+
+def undamaged(records: Iterable[protocol.Record]) -> list[protocol.Record]:
+    """Up to the first that is not as the protocol has it: damage may leave a line valid JSON."""
+    return list(takewhile(lambda record: notices.read(clean_line(record)), records))
 
 
 def events_of(records: Iterable[protocol.Record]) -> list[events.Event]:
