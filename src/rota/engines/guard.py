@@ -2,8 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from functools import partial
 from typing import TypeVar
+
+from msgspec import json
 
 from rota.engines.interface import Element, Engine, Sighting, Submission
 from rota.engines.shell import UnreachableError
@@ -30,13 +33,13 @@ class Guarded:
 
     async def submit(self, submission: Submission) -> list[str]:
         async with self._turns:
-            return await self._ask(self._engine.submit(submission))
+            return await self._ask(self._engine.submit(submission), partial(_typed, list[str]))
 
     async def observe(self, elements: Collection[Element]) -> Mapping[Element, Sighting]:
-        return await self._ask(self._engine.observe(elements))
+        return await self._ask(self._engine.observe(elements), _sightings)
 
     async def explain(self, elements: Collection[Element]) -> Mapping[Element, Sighting]:
-        return await self._ask(self._engine.explain(elements))
+        return await self._ask(self._engine.explain(elements), _sightings)
 
     async def cancel(self, elements: Collection[Element]) -> None:
         await self._ask(self._engine.cancel(elements))
@@ -45,11 +48,11 @@ class Guarded:
         await self._ask(self._engine.purge(elements))
 
     async def describe(self) -> Description:
-        return await self._ask(self._engine.describe())
+        return await self._ask(self._engine.describe(), partial(_typed, Description))
 
-    async def _ask(self, call: Awaitable[T]) -> T:
+    async def _ask(self, call: Awaitable[T], check: Callable[[T], T] = lambda answer: answer) -> T:
         try:
-            return await call
+            return check(await call)
         except (RotaError, OSError):
             raise
         except Exception as error:
@@ -57,3 +60,12 @@ class Guarded:
                 log.exception("the adapter %s failed", type(self._engine).__name__)
             self._logged = True
             raise UnreachableError(f"Its adapter failed with {error!r:.200}.") from None
+
+
+def _typed(kind: type[T], answer: T) -> T:
+    """What is stored with a value of the wrong type could not be read back."""
+    return json.decode(json.encode(answer), type=kind)
+
+
+def _sightings(seen: Mapping[Element, Sighting]) -> Mapping[Element, Sighting]:
+    return {element: _typed(Sighting, one) for element, one in seen.items()}

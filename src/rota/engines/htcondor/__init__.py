@@ -76,7 +76,8 @@ class HTCondor:
             return {}
         samples = list({element.tag: element for element in idle}.values())[:MAX_COUNT]
         text = await self._ask("condor_q", "-long", "-constraint", status.constraint(samples))
-        if not (jobs := [job for job in parse_ads(text) if "Requirements" in job]):
+        jobs = [job for job in parse_ads(text) if "Requirements" in job and TAG_ATTRIBUTE in job]
+        if not jobs:
             return {}
         query = ["-long", "-attributes", pool.amounts(pool.asked_of(jobs))]
         slots = await self._ask("condor_status", *query, "-constraint", pool.WHOLE_SLOTS)

@@ -68,7 +68,8 @@ def _node(slot: JsonAd, names: list[str]) -> capacity.Node:
             unit = _UNITS.get(key, name)
             total[unit], used[unit] = whole, whole - left if idle else whole
     up = slot.get("State") not in ("Owner", "Drained")
-    return capacity.Node(total, used, up, slot.get("GPUs_DeviceName"))
+    gpu_type = slot.get("GPUs_DeviceName")
+    return capacity.Node(total, used, up, gpu_type if isinstance(gpu_type, str) else None)
 
 
 def _requirements(job: Ad) -> Expression:
