@@ -1,13 +1,15 @@
-"""Arguments that several commands share: ids, states and parameter filters."""
+"""Arguments that several commands share: ids, states, parameter filters and amounts."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from enum import StrEnum
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
 from rota.model.errors import InputError, Origin, suggest
+from rota.model.limits import MAX_NUMBER
 from rota.model.states import TaskState
 
 if TYPE_CHECKING:
@@ -22,6 +24,11 @@ def complete_id(_ctx: click.Context, _param: click.Parameter, typed: str) -> "li
     from rota.cli.completion import id_completions
 
     return id_completions(typed)
+
+
+id_argument = click.argument(
+    "reference", default="last", metavar="[ID]", shell_complete=complete_id
+)
 
 
 def state_option(kind: type[StrEnum], noun: str) -> Callable[[Command], Command]:
@@ -46,6 +53,40 @@ def state_option(kind: type[StrEnum], noun: str) -> Callable[[Command], Command]
         shell_complete=lambda _ctx, _param, typed: [s for s in known if s.startswith(typed)],
         help=f"Only {noun}s in these states: {', '.join(known)}.",
     )
+
+
+class Whole(click.ParamType):  # type: ignore[type-arg]  # Not generic in Click 8.2.
+    """Unlike Click's range, it keeps its bounds out of the help."""
+
+    name = "number"
+
+    def __init__(self, least: int, most: int = MAX_NUMBER) -> None:
+        self._least, self._most = least, most
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        with suppress(ValueError):
+            if self._least <= (number := int(value)) <= self._most:
+                return number
+        bounds = f"from {self._least} to {self._most:,}"
+        raise click.BadParameter(f"{value} is not a whole number {bounds}.", ctx, param)
+
+
+def amount(option: str, text: str, kind: Literal["time", "size"]) -> int:
+    """Seconds or MiB. An error names the option."""
+    from rota.model.units import parse_duration, parse_size
+
+    try:
+        return parse_duration(text) if kind == "time" else parse_size(text)
+    except InputError as error:
+        raise error.at(Origin(option)) from None
+
+
+def positive_amount(option: str, text: str | None, kind: Literal["time", "size"]) -> int | None:
+    value = None if text is None else amount(option, text, kind)
+    if value == 0:
+        mend = "Give more than 0, or leave it out."
+        raise InputError(f"this {kind} cannot be zero.", mend, Origin(option))
+    return value
 
 
 namespace_option = click.option("--namespace", metavar="NAME", help="Only jobs in this namespace.")

@@ -4,18 +4,18 @@ import time
 
 import click
 
+from rota.cli.arguments import amount
 from rota.cli.output import json_option, note, print_json
 from rota.client.api import Client
-from rota.model.errors import InputError, Origin
 from rota.model.requests import DrainRequest, ResumeRequest
-from rota.model.units import format_duration, parse_duration, plural
+from rota.model.units import format_duration, plural
 from rota.model.views import DrainView
 
 
 @click.command(
     epilog="""\b
 Examples:
-  rota drain local                   give running work an hour
+  rota drain local                        give running work an hour
   rota drain hpc --deadline 10m
   rota drain runners/gpu2 --deadline 0    move everything now"""
 )
@@ -35,10 +35,7 @@ def drain(name: str, deadline: str, detach: bool, as_json: bool) -> None:
     no cost in retries. Services, and long tasks that can checkpoint, move at once. It stays
     drained until `rota resume`.
     """
-    try:
-        request = DrainRequest(name=name, within_s=parse_duration(deadline))
-    except InputError as error:
-        raise InputError(error.cause, error.mend, Origin("--deadline")) from None
+    request = DrainRequest(name=name, within_s=amount("--deadline", deadline, "time"))
     client = Client()
     view, said = client.post(DrainView, "/v1/drain", request), None
     while view.draining and view.remaining and not detach:

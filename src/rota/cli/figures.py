@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from rota.cli.arguments import positive_amount
 from rota.cli.output import harmless, paint, print_table
 from rota.model.errors import InputError, Origin
-from rota.model.units import parse_duration
 
 if TYPE_CHECKING:
     from rota.model.statistics import Report
@@ -23,13 +23,7 @@ def time_option(flag: str, meaning: str) -> _Decorator:
     """Passed in seconds, under the flag's name with `_s`."""
 
     def read(_ctx: click.Context, _param: click.Parameter, text: str | None) -> int | None:
-        try:
-            seconds = None if text is None else parse_duration(text)
-        except InputError as error:
-            raise error.at(Origin(flag)) from None
-        if seconds == 0:
-            raise InputError("this time cannot be zero.", "Write it like 1h30m.", Origin(flag))
-        return seconds
+        return positive_amount(flag, text, "time")
 
     name = flag[2:].replace("-", "_") + "_s"
     return click.option(flag, name, metavar="TIME", callback=read, help=meaning)

@@ -12,7 +12,7 @@ from rich.text import Text
 from rota.cli import wording
 from rota.cli.output import COLOURS, harmless, harmless_lines
 from rota.model.states import TaskState
-from rota.model.units import format_duration, plural
+from rota.model.units import format_duration
 from rota.model.views import Counts, Progress
 
 _MOST_ROWS = 15
@@ -69,7 +69,7 @@ def frame(progress: Progress, why: str, width: int, height: int) -> RenderableTy
 
 def _heading(progress: Progress) -> Text:
     jobs = progress.jobs
-    subject = wording.title(jobs[0]) if len(jobs) == 1 else plural(len(jobs), "job")
+    subject = wording.subject(jobs)
     started = min((job.started for job in jobs if job.started is not None), default=None)
     left_s = max(job.time_left_s or 0 for job in jobs)
     parts = [f"{wording.fraction(progress.counts)} done"]

@@ -8,14 +8,13 @@ import click
 from msgspec.structs import replace
 
 from rota.cli import wording
-from rota.cli.arguments import or_last, selection_arguments
+from rota.cli.arguments import Whole, or_last, selection_arguments
 from rota.cli.output import harmless, note, paint, warn, write_bytes
 from rota.client.api import Client, Stream
 from rota.client.connection import Connection
 from rota.client.logs import LogReader
 from rota.model.companions import parse_companion
 from rota.model.errors import InputError, NotFoundError
-from rota.model.limits import MAX_NUMBER
 from rota.model.requests import Selection
 from rota.model.states import TaskState
 from rota.model.units import plural
@@ -40,7 +39,7 @@ Examples:
 @click.option("-e", "--stderr", is_flag=True, help="Print what went to stderr, not stdout.")
 @click.option(
     "--attempt",
-    type=click.IntRange(1, MAX_NUMBER),
+    type=Whole(1),
     metavar="N",
     help="This attempt, not the latest.",
 )

@@ -25,7 +25,7 @@ _SECTIONS = {
         "allocs": ("tasks", "List a job's allocations."),
         "show": ("show", "Show one thing in detail, with its history."),
         "logs": ("logs", "Print the output of tasks."),
-        "why": ("show", "Say why work waits, failed or was skipped."),
+        "why": ("why", "Say why work waits, failed or was skipped."),
         "ui": ("ui", "Print the address of the web pages."),
         "wait": ("wait", "Wait for work to end."),
     },
@@ -54,13 +54,22 @@ _SECTIONS = {
         "login": ("login", "Log in to a provider whose ssh asks for a password or a code."),
         "stand-ins": ("stand_ins", "Write sbatch and its kin, for tools that speak only Slurm."),
         "token": ("token", "Make, list or revoke tokens for reaching a server."),
-        "server": ("server", "Start, stop, restart or ask after the server."),
+        "server": ("server", "Start, stop, back up or ask after the server."),
         "eval": ("evaluate", "Evaluate a ClassAd expression."),
         "completion": ("completion", "Print a script that completes commands in a shell."),
     },
 }
 _COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
 _HIDDEN = {"tunnel": ("tunnel", "The far end of ROTA_SERVER=ssh://HOST.")}
+# What other tools call them.
+_OTHER_WORDS = {
+    **dict.fromkeys(("ls", "list", "ps", "jobs", "queue", "squeue", "qstat"), "status"),
+    **dict.fromkeys(("kill", "stop", "scancel", "qdel"), "cancel"),
+    **dict.fromkeys(("sbatch", "qsub", "add"), "submit"),
+    **dict.fromkeys(("nodes", "machines", "sinfo"), "providers"),
+    **dict.fromkeys(("rm", "delete", "clean"), "purge"),
+    **{word: f"--{word}" for word in ("help", "version")},
+}
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # As a shell reports SIGINT and SIGPIPE.
 
 
@@ -79,7 +88,10 @@ class _Commands(click.Group):
             return command
         if ctx.resilient_parsing:
             return None
-        mend = suggest(cmd_name, _COMMANDS, "`rota --help` lists the commands.")
+        if meant := _OTHER_WORDS.get(cmd_name):
+            mend = f'Did you mean "{meant}"?'
+        else:
+            mend = suggest(cmd_name, _COMMANDS, "`rota --help` lists the commands.")
         raise InputError(f'"{cmd_name}" is not a rota command.', mend)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

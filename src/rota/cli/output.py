@@ -108,6 +108,20 @@ def print_json_list(values: Iterable[object]) -> None:
     write(b"[]\n" if before == b"[" else b"]\n")
 
 
+def print_heading(text: str, state: str = "") -> None:
+    painted = paint(harmless(state), COLOURS.get(state), sys.stdout)
+    print(f"{paint(harmless(text), 'bold', sys.stdout)}  {painted}".rstrip())
+
+
+def print_section(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], *, fit: bool = True
+) -> None:
+    """A further table after a blank line, or nothing if it has no rows."""
+    if listed := list(rows):
+        print()
+        print_table(headers, listed, fit=fit)
+
+
 def print_fields(fields: Mapping[str, object]) -> None:
     """Print labelled values, leaving out the empty ones. A list takes a line for each item."""
     shown = {label: value for label, value in fields.items() if value not in (None, "", [])}

@@ -2,38 +2,28 @@
 
 import signal
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import click
 
-from rota.cli import wording
 from rota.cli.adoption import adopt_outputs
-from rota.cli.job_options import JOB_CONTEXT, job_options
-from rota.cli.output import is_terminal, json_option, note, print_json, warn, write_bytes
+from rota.cli.job_options import JobCommand, job_options
+from rota.cli.lone_task import LoneTask
+from rota.cli.output import is_terminal, json_option, note, print_json, warn
 from rota.cli.staleness import warn_if_stale
 from rota.cli.summary import summarise, summarise_lone_task
 from rota.cli.watch import Watcher
 from rota.client.api import Client
-from rota.client.logs import LogReader
 from rota.client.prepare import Prepared, check_honoured
 from rota.model.job import JobSpec
 from rota.model.requests import Action, Selection, Verb
-from rota.model.states import Outcome, TaskState
+from rota.model.units import plural
 from rota.model.views import Progress
-
-_QUICKEST_POLL_S, _SLOWEST_POLL_S = 0.05, 0.5
-_EXPLAIN_AFTER_S = 2
-_NO_NEWS = frozenset({"starting", "running", "succeeded", "cancelled", *Outcome})
-_ORDINARY_WAITS = frozenset(
-    {"resources", "reservation", "limit", "dependency", "retry_delay"}
-    | {"fair_share", "preemption", "broker", "engine_queue", "pilot"}
-)
 
 
 @click.command(
-    context_settings=JOB_CONTEXT,
+    cls=JobCommand,
     epilog="""\b
 Examples:
   rota run pipeline.yaml
@@ -57,7 +47,9 @@ def run(prepared: Prepared, as_json: bool) -> None:
     client = watcher.client
     first = prepared.job.steps[0]
     if first.pty:
-        click.get_current_context().exit(_run_on_terminal(client, prepared.job, as_json))
+        from rota.cli.interactive import run_on_terminal
+
+        click.get_current_context().exit(run_on_terminal(client, prepared.job, as_json))
     has_ports = any(step.request.ports for step in prepared.job.steps)
     warn_if_stale(client)  # While a server starts, Ctrl-C can still leave with nothing submitted.
     with _first_interrupt_deferred() as interrupts:
@@ -66,9 +58,7 @@ def run(prepared: Prepared, as_json: bool) -> None:
         job = Selection(ids=[str(submitted.id)])
         lone = None
         if submitted.tasks == 1 and not as_json:
-            lone = _LoneTask(
-                client, job, has_ports, "stdout_shown" in prepared.settings[first.name]
-            )
+            lone = LoneTask(client, job, has_ports, "stdout_shown" in prepared.settings[first.name])
         follow = lone.follow if lone else lambda: watcher.watch(job)
         for warning in submitted.warnings:
             warn(warning)
@@ -89,25 +79,22 @@ def run(prepared: Prepared, as_json: bool) -> None:
         summarise_lone_task(client, progress)
     else:
         summarise(client, job, progress)
+        _point_onwards(progress, prepared.job)
     if as_json:
         print_json(progress.jobs[0])
     if not progress.succeeded:
         click.get_current_context().exit(1)
 
 
-def _run_on_terminal(client: Client, spec: JobSpec, as_json: bool) -> int:
-    from rota.cli.interactive import attend, check_can_attach
-    from rota.client.terminal import Attachment
-
-    check_can_attach(client, as_json)
-    warn_if_stale(client)
-    attachment = Attachment()
-    # If we leave before the job is known, it finds nobody when it starts, and ends at once.
-    submitted = client.submit(attachment.invite(spec), refuse_unrunnable=True)
-    for warning in submitted.warnings:
-        warn(warning)
-    job = Selection(ids=[str(submitted.id)])
-    return attend(client, job, attachment.attach, _LoneTask(client, job, False).explain_a_wait)
+def _point_onwards(progress: Progress, job: JobSpec) -> None:
+    """Explain the two silences of a job that went well: what was skipped, and where output is."""
+    if not progress.succeeded:
+        return
+    if fresh := sum(stop - start for step in job.steps for start, stop in step.up_to_date):
+        were = "was" if fresh == 1 else "were"
+        note(f"{plural(fresh, 'task')} {were} up to date; --force runs everything.")
+    elif is_terminal(sys.stderr) and not any(step.outputs or step.stdout for step in job.steps):
+        note(f"`rota logs {progress.jobs[0].id}` prints the tasks' output.")
 
 
 @contextmanager
@@ -142,64 +129,3 @@ def _leaving(client: Client, job: Selection) -> Iterator[None]:
     except KeyboardInterrupt:
         note(f"\n{standing}")
         raise
-
-
-class _LoneTask:
-    """Passes on a task's two streams as if it ran here."""
-
-    def __init__(
-        self, client: Client, job: Selection, has_ports: bool, shown: bool = False
-    ) -> None:
-        """With `shown`, standard output is passed on even though it goes to a file."""
-        self._client = client
-        self._addresses: list[str] | None = [] if has_ports else None
-        self._job = job
-        self._readers = [
-            (LogReader(client, job.ids[0], "stdout", first=1, read_files=shown), sys.stdout),
-            (LogReader(client, job.ids[0], "stderr", first=1, read_files=False), sys.stderr),
-        ]
-        self._explain_at = time.monotonic() + _EXPLAIN_AFTER_S
-        # In a pipe, stderr is the task's own, unless the wait is one that may never end.
-        self._told = set(_NO_NEWS if is_terminal(sys.stderr) else _NO_NEWS | _ORDINARY_WAITS)
-
-    def follow(self) -> Progress:
-        wait_s = _QUICKEST_POLL_S
-        while True:
-            progress = self._client.progress(self._job, wait_s)
-            wait_s = min(wait_s * 1.2, _SLOWEST_POLL_S)
-            if self._addresses is not None and progress.counts.get(TaskState.RUNNING):
-                self._tell_addresses()
-            for reader, stream in self._readers:
-                for data in reader.read():
-                    write_bytes(stream, data)
-                    wait_s = _QUICKEST_POLL_S
-            if progress.done:
-                for reader, _ in self._readers:
-                    if reader.problem:
-                        warn(reader.problem)
-                return progress
-            self.explain_a_wait(progress)
-
-    def _tell_addresses(self) -> None:
-        """Whenever they change, as they may when the task starts again."""
-        for attempt in next(self._client.tasks(self._job)).attempts[-1:]:
-            held = self._client.detail(attempt.allocation).allocation
-            ports = held.ports.items() if held else ()
-            addresses = [f"Port {label}: {held and held.host}:{number}" for label, number in ports]
-            if addresses and addresses != self._addresses:
-                self._addresses = addresses
-                note("\n".join(addresses))
-
-    def explain_a_wait(self, progress: Progress) -> None:
-        """Once for each reason: silence would look like a slow command."""
-        now = time.monotonic()
-        if progress.counts.get(TaskState.RUNNING):
-            self._explain_at = now + _EXPLAIN_AFTER_S
-        elif now > self._explain_at:
-            self._explain_at = now + _EXPLAIN_AFTER_S
-            answer = self._client.why(self._job.ids[0])
-            if answer.reason not in self._told:
-                self._told.add(answer.reason)
-                job = progress.jobs[0]
-                note(f"{wording.title(job)} {'is waiting' if job.started else 'has not started'}.")
-                note(wording.causes(answer))

@@ -4,15 +4,14 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 import click
 
+from rota.cli.arguments import Whole, positive_amount
 from rota.cli.output import note, warn
 from rota.model.errors import InputError, Origin, UnavailableError
-from rota.model.units import parse_duration, parse_size
 
 if TYPE_CHECKING:
     from rota.model.mailbox import Application
@@ -22,12 +21,23 @@ _MOST = 2**20
 _REJOIN_S = 1
 
 
-@click.command("runner")
-@click.option("--name", help="The machine's name. By default, its host's.")
-@click.option("--provider", default="runners", show_default=True, help="The provider to join.")
-@click.option("-c", "--cpus", type=click.IntRange(1, _MOST), metavar="N", help="CPUs to offer.")
+@click.command(
+    epilog="""\b
+Examples:
+  rota token create --runner lab3    on the server
+  ROTA_SERVER=https://head:7447 ROTA_TOKEN=... rota runner --cpus 8 --time 12h
+  rota runner --dir /shared/rota     with no network path"""
+)
+@click.option("--name", metavar="NAME", help="The machine's name. By default, its host's.")
+@click.option(
+    "--provider",
+    default="runners",
+    metavar="NAME",
+    help="The provider to join: by default, runners.",
+)
+@click.option("-c", "--cpus", type=Whole(1, _MOST), metavar="N", help="CPUs to offer.")
 @click.option("--mem", metavar="SIZE", help="Memory to offer.")
-@click.option("--gpus", type=click.IntRange(0, 1024), metavar="N", help="GPUs to offer.")
+@click.option("--gpus", type=Whole(0, 1024), metavar="N", help="GPUs to offer.")
 @click.option("-t", "--time", "lifetime", metavar="TIME", help="Be gone after this long.")
 @click.option("--idle", metavar="TIME", help="Leave after this long without work.")
 @click.option("--dir", "root", metavar="DIR", help="Join through the provider's shared `dir`.")
@@ -46,12 +56,6 @@ def runner(
     It joins the server that ROTA_SERVER names, with ROTA_TOKEN, and offers all that it has unless
     told otherwise. It needs no open port, and waits for a server that has gone away. Tasks that
     are running when it leaves go back to the queue, and spend no retry.
-
-    \b
-    Examples:
-      rota token create --runner lab3                       on the server
-      ROTA_SERVER=https://head:7447 ROTA_TOKEN=... rota runner --cpus 8 --time 12h
-      rota runner --dir /shared/rota                        with no network path
     """
     import msgspec
 
@@ -62,9 +66,9 @@ def runner(
     stated = {
         "cpus": cpus,
         "gpus": gpus,
-        "mem_mib": _positive("--mem", mem, parse_size),
-        "time_s": _positive("--time", lifetime, parse_duration),
-        "idle_s": _positive("--idle", idle, parse_duration),
+        "mem_mib": positive_amount("--mem", mem, "size"),
+        "time_s": positive_amount("--time", lifetime, "time"),
+        "idle_s": positive_amount("--idle", idle, "time"),
     }
     offer = msgspec.convert({k: v for k, v in stated.items() if v is not None}, Terms)
     application = Application(
@@ -75,16 +79,6 @@ def runner(
         nonce="",
     )
     _lend(application, offer, root)
-
-
-def _positive(option: str, text: str | None, parse: Callable[[str], int]) -> int | None:
-    try:
-        value = None if text is None else parse(text)
-    except InputError as error:
-        raise InputError(error.cause, error.mend, Origin(option)) from None
-    if value == 0:
-        raise InputError("it must be more than 0.", "Leave it out for no limit.", Origin(option))
-    return value
 
 
 def _name(given: str | None) -> str:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rota.cli import figures
+from rota.cli.arguments import Whole
 from rota.cli.output import harmless, is_terminal, json_option, note, print_json, warn
 from rota.model.errors import InputError, Origin, suggest
-from rota.model.limits import MAX_NUMBER
 from rota.model.units import format_duration, plural
 
 if TYPE_CHECKING:
@@ -37,21 +37,15 @@ Examples:
 )
 @click.argument("workload", type=click.Path(readable=False))
 @click.option("--config", type=click.Path(readable=False), metavar="FILE", help="The platform.")
-@click.option(
-    "--cpus", type=click.IntRange(1, MAX_NUMBER), metavar="N", help="Or one pool of N CPUs."
-)
+@click.option("--cpus", type=Whole(1), metavar="N", help="Or one pool of N CPUs.")
 @click.option("--policy", "policies", multiple=True, metavar="A,B", help="Policies to compare.")
 @click.option("--broker", "brokers", multiple=True, metavar="A,B", help="Brokers to compare.")
 @click.option("--exact-estimates", is_flag=True, help="Let each task state its true run time.")
 @click.option("--seed", type=int, default=0, metavar="N", help="For all that is left to chance.")
 @figures.deadline_option
 @figures.time_option("--since", "For history: only jobs submitted this long ago, or less.")
-@click.option(
-    "--jobs", type=click.IntRange(1, 5_000_000), metavar="N", help="For synthetic: how many."
-)
-@click.option(
-    "--users", type=click.IntRange(1, 10_000), metavar="N", help="For synthetic: of how many."
-)
+@click.option("--jobs", type=Whole(1, 5_000_000), metavar="N", help="For synthetic: how many.")
+@click.option("--users", type=Whole(1, 10_000), metavar="N", help="For synthetic: of how many.")
 @click.option(
     "--load",
     type=click.FloatRange(0.001, 100),

@@ -6,7 +6,7 @@ from itertools import chain
 import click
 
 from rota.cli import wording
-from rota.cli.arguments import or_last, selection_arguments
+from rota.cli.arguments import Whole, or_last, selection_arguments
 from rota.cli.output import Painted, json_option, note, print_json_list, print_table
 from rota.client.api import Client
 from rota.model.requests import Selection
@@ -14,7 +14,7 @@ from rota.model.states import TaskState
 from rota.model.views import AllocationView, TaskView
 
 _limit_option = click.option(
-    "-n", "--limit", type=click.IntRange(1), metavar="N", help="List only the first N."
+    "-n", "--limit", type=Whole(1), metavar="N", help="List only the first N."
 )
 
 
@@ -96,8 +96,7 @@ def _allocation_row(allocation: AllocationView) -> tuple[object, ...]:
 def _notes(allocation: AllocationView) -> Iterator[str | None]:
     yield allocation.native_id and f"native id {allocation.native_id}"
     yield f"version {allocation.job_version}" if allocation.job_version else None
-    for label, port in allocation.ports.items():
-        yield f"{label} {allocation.host or allocation.machine}:{port}"
+    yield from wording.addresses(allocation)
     yield allocation.cause and allocation.cause.replace("_", " ")
     yield allocation.previous and f"replaces {allocation.previous}"
     yield allocation.next and f"replaced by {allocation.next}"

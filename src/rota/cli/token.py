@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import click
 
 from rota.cli import wording
+from rota.cli.arguments import positive_amount
 from rota.cli.output import json_option, note, print_json, print_table, warn
 from rota.client.api import Client
 from rota.model.access import IssuedToken, Kind, Revocation, TokenRequest, TokenView
-from rota.model.errors import InputError, Origin
-from rota.model.units import parse_duration
+from rota.model.errors import InputError
 
 
 @click.group(
@@ -41,7 +41,12 @@ def create(expires: str | None, remark: str, as_json: bool, **holders: str | Non
     if len(named) > 1:
         raise InputError("a token has one holder.", "Give one of --user, --runner and --peer.")
     kind, name = named[0] if named else (Kind.USER, None)
-    request = TokenRequest(kind=kind, name=name, note=remark, lifetime_s=_lifetime_s(expires))
+    request = TokenRequest(
+        kind=kind,
+        name=name,
+        note=remark,
+        lifetime_s=positive_amount("--expires", expires, "time"),
+    )
     issued = Client().post(IssuedToken, "/v1/tokens", request)
     if as_json:
         print_json(issued)
@@ -56,15 +61,6 @@ def create(expires: str | None, remark: str, as_json: bool, **holders: str | Non
         note(f"Made token {issued.id} for the {issued.kind} {issued.name}.{where}")
     if issued.url is None:
         warn('the server is not on the network. Set listen = "0.0.0.0:7447" under [server].')
-
-
-def _lifetime_s(text: str | None) -> int | None:
-    try:
-        if (seconds := None if text is None else parse_duration(text)) == 0:
-            raise InputError("this time cannot be zero.", "Write it like 90d, or leave it out.")
-    except InputError as error:
-        raise error.at(Origin("--expires")) from None
-    return seconds
 
 
 @token.command("list")

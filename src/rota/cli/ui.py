@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 import click
 from msgspec.structs import replace
 
+from rota.cli.arguments import Whole
 from rota.cli.output import json_option, note, print_json
 from rota.client.api import Client
 from rota.client.wire import Remote, Tunnel
@@ -22,7 +23,7 @@ Examples:
 )
 @click.option(
     "--port",
-    type=click.IntRange(1, 65535),
+    type=Whole(1, 65535),
     metavar="N",
     help="Serve on this port of the server's 127.0.0.1. By default, the last one or any.",
 )

@@ -7,16 +7,14 @@ import click
 from msgspec.structs import replace
 
 from rota.cli import wording
-from rota.cli.arguments import selection_arguments
+from rota.cli.arguments import amount, selection_arguments
 from rota.cli.output import json_option, note, print_json
 from rota.cli.summary import summarise
 from rota.cli.watch import Watcher
 from rota.client.api import Client
 from rota.client.connection import DeadlineError
-from rota.model.errors import InputError, Origin
 from rota.model.ids import parse_reference
 from rota.model.requests import Selection
-from rota.model.units import parse_duration
 
 
 @click.command(
@@ -40,10 +38,7 @@ def wait(selection: Selection, timeout: str | None, quiet: bool, as_json: bool) 
 
     Ctrl-C only stops the waiting.
     """
-    try:
-        limit_s = math.inf if timeout is None else parse_duration(timeout)
-    except InputError as error:
-        raise error.at(Origin("--timeout")) from None
+    limit_s = math.inf if timeout is None else amount("--timeout", timeout, "time")
     deadline = time.monotonic() + limit_s
     watcher = Watcher(quiet=quiet)
     client = watcher.client

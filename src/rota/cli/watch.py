@@ -10,7 +10,7 @@ from rota.client.api import Client
 from rota.client.connection import Connection
 from rota.model.requests import Selection
 from rota.model.states import TaskState
-from rota.model.units import format_duration, plural
+from rota.model.units import format_duration
 from rota.model.views import Progress
 
 _FRAME_S = 0.25
@@ -101,7 +101,7 @@ class _Lines:
         if self._quiet or progress.done or news == self._said or now < self._due:
             return
         jobs = progress.jobs
-        subject = wording.title(jobs[0]) if len(jobs) == 1 else plural(len(jobs), "job")
+        subject = wording.subject(jobs)
         left_s = max(job.time_left_s or 0 for job in jobs)
         left = f"; about {format_duration(left_s)} left" if left_s >= 1 else ""
         note(f"{subject}: {wording.fraction(progress.counts)} done ({news[0]}){left}")

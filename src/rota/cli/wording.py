@@ -3,19 +3,24 @@
 import shlex
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from rota.cli.output import harmless
 from rota.model.states import Outcome, TaskState
 from rota.model.units import format_duration, format_size, plural
-from rota.model.views import AttemptView, Counts, JobView, WhyView
+from rota.model.views import AllocationView, AttemptView, Counts, JobView, WhyView
 
+_ITEMS_SHOWN = 5
 ENDED = (TaskState.SUCCEEDED, TaskState.FAILED, TaskState.CANCELLED, TaskState.SKIPPED)
 UNFINISHED = (TaskState.RUNNING, TaskState.QUEUED, TaskState.WAITING, TaskState.HELD)
 
 
 def title(job: JobView) -> str:
     return f"Job {job.id} ({harmless(job.name)})"
+
+
+def subject(jobs: Sequence[JobView]) -> str:
+    return title(jobs[0]) if len(jobs) == 1 else plural(len(jobs), "job")
 
 
 def ended(counts: Counts) -> int:
@@ -48,6 +53,10 @@ def date(moment: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
 
 
+def date_ahead(moment: float) -> str:
+    return f"{date(moment)}, in {format_duration(moment - time.time())}"
+
+
 def size(mib: float | None) -> str | None:
     return None if mib is None else format_size(mib)
 
@@ -74,6 +83,21 @@ def request(cpus: int, mem_mib: int | None, gpus: float, time_s: int | None) -> 
         time_s and format_duration(time_s),
     )
     return ", ".join(part for part in parts if part)
+
+
+def addresses(allocation: AllocationView) -> list[str]:
+    host = allocation.host or allocation.machine
+    return [f"{label} {host}:{port}" for label, port in allocation.ports.items()]
+
+
+def one_line(message: str) -> str:
+    return " | ".join(filter(None, map(str.strip, message.split("\n"))))
+
+
+def first_few(items: Sequence[str]) -> list[str]:
+    if len(items) <= _ITEMS_SHOWN + 1:
+        return list(items)
+    return [*items[:_ITEMS_SHOWN], f"and {len(items) - _ITEMS_SHOWN:,} more"]
 
 
 def causes(answer: WhyView) -> str:
