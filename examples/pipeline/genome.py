@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 BASES = "ACGT"
-GENOME_LENGTH = 100_000
+GENOME_LENGTH = 20_000
 READ_LENGTH = 100
 SEED_LENGTH = 20
 ERROR_RATE = 0.01
