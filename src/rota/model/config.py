@@ -86,6 +86,15 @@ class ProviderConfig(Struct, frozen=True, kw_only=True):
         return self.engine not in (LOCAL, JOINING)
 
 
+class RetentionConfig(Struct, frozen=True, kw_only=True):
+    """How much of finished jobs is kept. None is no limit, so that an upgrade deletes nothing."""
+
+    job_age_s: int | None = None
+    database_mib: int | None = None
+    log_age_s: int | None = None
+    log_mib: int | None = None
+
+
 _JOINED = ProviderConfig(engine=JOINING)
 
 
@@ -108,6 +117,7 @@ class Config(Struct, frozen=True, kw_only=True):
     access: AccessConfig = field(default_factory=AccessConfig)
     sharing: SharingConfig = field(default_factory=SharingConfig)
     peers: dict[str, PeerConfig] = {}
+    retention: RetentionConfig = RetentionConfig()
 
     def provider(self, name: str) -> ProviderConfig | None:
         return self.providers.get(name, _JOINED if name == JOINED else None)

@@ -4,11 +4,13 @@ import os
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import quote
 
 from rota.model.errors import UnavailableError
+from rota.store import damage
+from rota.store.connections import close_untouched, connect, connect_to_read
 
 APPLICATION_ID = int.from_bytes(b"rota")
+_WAL_KEPT_BYTES = 16 * 2**20
 
 
 def migrations() -> list[str]:
@@ -18,16 +20,22 @@ def migrations() -> list[str]:
 
 def open_database(path: str, on_network: bool, scripts: Sequence[str]) -> sqlite3.Connection:
     """The caller must hold the home's lock."""
+    damage.check_files(path)
     # It holds captured environments. SQLite gives its side files the same mode.
     os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-    address = f"file:{quote(os.fsencode(path))}" + ("?vfs=unix-none" if on_network else "")
-    connection = sqlite3.connect(address, uri=True, isolation_level=None)
+    connection = connect(path, on_network)
     try:
         if on_network:
             # So a database that was last on a local disk can leave WAL mode without shared memory.
             connection.execute("PRAGMA locking_mode = EXCLUSIVE")
-        version = _check_version(connection, path, len(scripts))
+        version = check_version(connection, path, len(scripts))
+        if version == 0:
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        elif version < len(scripts):
+            damage.check_pages(connection, path)
+        damage.check_mended(connection, path)
         connection.execute(f"PRAGMA journal_mode = {'TRUNCATE' if on_network else 'WAL'}")
+        connection.execute(f"PRAGMA journal_size_limit = {_WAL_KEPT_BYTES}")
         connection.execute("PRAGMA synchronous = FULL")
         for number, script in enumerate(scripts[version:], version + 1):
             connection.executescript(
@@ -35,19 +43,20 @@ def open_database(path: str, on_network: bool, scripts: Sequence[str]) -> sqlite
                 f"PRAGMA user_version = {number}; COMMIT;"
             )
     except sqlite3.Error as error:
-        connection.close()
+        close_untouched(connection, path, on_network)
+        if damage.is_of_pages(error):
+            raise damage.DamagedError.of(path, str(error)) from None
         raise UnavailableError(
             f"cannot open the database {path}: {error}.",
-            "It has been left as it was. If the disk is full, make room. If the file is damaged, "
-            "restore a copy of it, or move it away to start with an empty queue.",
+            "It has been left as it was. If the disk is full, make room.",
         ) from None
     except UnavailableError:
-        connection.close()
+        close_untouched(connection, path, on_network)
         raise
     return connection
 
 
-def _check_version(connection: sqlite3.Connection, path: str, newest: int) -> int:
+def check_version(connection: sqlite3.Connection, path: str, newest: int) -> int:
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
     ours = connection.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID
     if not ours and connection.execute("SELECT 1 FROM sqlite_master").fetchone():
@@ -64,7 +73,6 @@ def _check_version(connection: sqlite3.Connection, path: str, newest: int) -> in
 
 
 def open_to_read(path: str) -> sqlite3.Connection:
-    address = f"file:{quote(os.fsencode(path))}?mode=ro"
-    db = sqlite3.connect(address, uri=True, isolation_level=None)
+    db = connect_to_read(path)
     db.execute("BEGIN")
     return db

@@ -5,18 +5,21 @@ UPDATE counters SET job = ?, allocation = ?, pilot = ?;
 INSERT OR REPLACE INTO specs VALUES (?, ?);
 
 -- name: put_job
-INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?)
-ON CONFLICT (id) DO UPDATE SET
-    state = excluded.state,
-    finished = excluded.finished,
-    blocked_by = excluded.blocked_by,
-    data = excluded.data;
+-- Setting an indexed column rewrites a page of its index even to the same value, so `mark_job` does that.
+INSERT INTO jobs (id, owner, name, token, state, data) VALUES (?, ?, ?, ?, ?, ?)
+ON CONFLICT (id) DO UPDATE SET state = excluded.state, data = excluded.data;
+
+-- name: mark_job
+UPDATE jobs SET finished = ?2, blocked_by = ?3, log_bytes = NULL
+WHERE id = ?1 AND (finished IS NOT ?2 OR blocked_by IS NOT ?3);
 
 -- name: put_step
-INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?);
+INSERT INTO steps VALUES (?, ?, ?, ?)
+ON CONFLICT (job, step) DO UPDATE SET name = excluded.name, data = excluded.data;
 
 -- name: put_chunk
-INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?);
+INSERT INTO chunks VALUES (?, ?, ?, ?)
+ON CONFLICT (job, step, chunk) DO UPDATE SET data = excluded.data;
 
 -- name: put_task
 INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?);
@@ -89,19 +92,79 @@ INSERT OR IGNORE INTO hooks_due VALUES (?);
 -- name: drop_hook_due
 DELETE FROM hooks_due WHERE job = ?;
 
--- name: purge_job
+-- name: drop_job
+-- All that a look-up could find it by. The rest may be a million rows, and goes in slices.
+INSERT OR IGNORE INTO remains VALUES (?);
 DELETE FROM jobs WHERE id = ?;
-DELETE FROM specs WHERE job = ?;
-DELETE FROM steps WHERE job = ?;
-DELETE FROM chunks WHERE job = ?;
-DELETE FROM tasks WHERE job = ?;
-DELETE FROM attempts WHERE job = ?;
 DELETE FROM failures WHERE job = ?;
-DELETE FROM allocation_links WHERE allocation IN (SELECT id FROM allocations WHERE job = ?);
-DELETE FROM allocations WHERE job = ?;
-DELETE FROM versions WHERE job = ?;
-DELETE FROM history WHERE job = ?;
 DELETE FROM hooks_due WHERE job = ?;
+DELETE FROM expired_logs WHERE job = ?;
+
+-- name: sweep_job
+-- Each of these deletes at most ?2 rows.
+DELETE FROM specs WHERE job = ?1 AND ?2;
+DELETE FROM steps WHERE (job, step) IN (SELECT job, step FROM steps WHERE job = ?1 LIMIT ?2);
+DELETE FROM chunks
+WHERE (job, step, chunk) IN (SELECT job, step, chunk FROM chunks WHERE job = ?1 LIMIT ?2);
+DELETE FROM tasks
+WHERE (job, step, position) IN (SELECT job, step, position FROM tasks WHERE job = ?1 LIMIT ?2);
+DELETE FROM attempts WHERE (job, step, position, number)
+    IN (SELECT job, step, position, number FROM attempts WHERE job = ?1 LIMIT ?2);
+DELETE FROM allocation_links
+WHERE allocation IN (SELECT id FROM allocations WHERE job = ?1 ORDER BY id LIMIT ?2);
+DELETE FROM allocations WHERE id IN (SELECT id FROM allocations WHERE job = ?1 ORDER BY id LIMIT ?2);
+DELETE FROM versions
+WHERE (job, version) IN (SELECT job, version FROM versions WHERE job = ?1 LIMIT ?2);
+DELETE FROM history WHERE rowid IN (SELECT rowid FROM history WHERE job = ?1 LIMIT ?2);
+
+-- name: drop_remains
+DELETE FROM remains WHERE job = ?;
+
+-- name: note_expired_job
+-- The new row replaces the runs that it joins.
+INSERT OR REPLACE INTO expired_jobs VALUES (
+    coalesce((SELECT first FROM expired_jobs WHERE last = ?1 - 1 AND setting = ?2), ?1),
+    coalesce((SELECT last FROM expired_jobs WHERE first = ?1 + 1 AND setting = ?2), ?1),
+    ?2
+);
+
+-- name: note_expired_logs
+INSERT OR REPLACE INTO expired_logs VALUES (?, ?, ?);
+
+-- name: set_log_bytes
+UPDATE jobs SET log_bytes = ?2 WHERE id = ?1;
+
+-- name: remains
+SELECT job FROM remains ORDER BY job LIMIT ?;
+
+-- name: finished_jobs_by_age
+SELECT id, finished, log_bytes FROM jobs WHERE finished IS NOT NULL ORDER BY finished;
+
+-- name: logged_jobs_by_age
+SELECT id, finished, log_bytes FROM jobs INDEXED BY jobs_with_logs
+WHERE finished IS NOT NULL AND log_bytes IS NOT 0 AND log_bytes IS NOT NULL ORDER BY finished;
+
+-- name: unweighed_jobs
+SELECT id, finished FROM jobs INDEXED BY jobs_with_logs
+WHERE finished >= ? AND log_bytes IS NOT 0 AND log_bytes IS NULL ORDER BY finished LIMIT ?;
+
+-- name: log_bytes
+SELECT coalesce(sum(log_bytes), 0) FROM jobs INDEXED BY jobs_with_logs
+WHERE finished IS NOT NULL AND log_bytes IS NOT 0;
+
+-- name: page_usage
+SELECT page_size, page_count, freelist_count, auto_vacuum
+FROM pragma_page_size, pragma_page_count, pragma_freelist_count, pragma_auto_vacuum;
+
+-- name: return_page
+PRAGMA incremental_vacuum(1);
+
+-- name: job_expiry
+SELECT setting FROM (SELECT * FROM expired_jobs WHERE first <= ?1 ORDER BY first DESC LIMIT 1)
+WHERE last >= ?1;
+
+-- name: log_expiry
+SELECT time, setting FROM expired_logs WHERE job = ?;
 
 -- name: counters
 SELECT job, allocation, pilot FROM counters;
