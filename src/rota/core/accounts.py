@@ -98,9 +98,9 @@ class Accounts:
         self._count(allocation, time, 1)
         owner = allocation.owner
         guest, steps = owner.standing != OWN, allocation.steps
-        if not (guest or steps[0].spec.preemptible) or isinstance(allocation.machine, Front):
+        if not (guest or steps[0].kind.preemptible) or isinstance(allocation.machine, Front):
             return
-        if guest or len(steps) == 1 or all(step.spec.preemptible for step in steps):
+        if guest or len(steps) == 1 or all(step.kind.preemptible for step in steps):
             owner.evictable[record.id] = allocation
             priority = allocation.profile.priority
             owner.priorities[priority] = owner.priorities.get(priority, 0) + 1

@@ -160,8 +160,8 @@ def _change(state: State, job: Job, tasks: Tasks, changes: Changes) -> list[Diff
 
 
 def _change_options(state: State, step: Step, options: Options) -> list[Difference]:
-    job, before, tasks = step.job, step.spec.options, step.space.size - len(step.ended)
-    step.spec = job.spec.steps[step.index] = replace(step.spec, options=before | options)
+    job, before, tasks = step.job, step.kind.options, step.space.size - len(step.ended)
+    step.respecify(replace(step.spec, options=before | options))
     for batch in dict.fromkeys(batch for *_, batch in step.batch_spans):
         batch.spec = replace(batch.spec, options=batch.spec.options | options)
         job.spec.batches[batch.number] = batch.spec

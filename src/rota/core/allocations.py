@@ -194,13 +194,12 @@ def released(state: State, event: Released) -> None:
         state.ledger.allocations[heir.record.id] = heir.record
 
 
-def runner_gone(state: State, machine: Machine, rebooted: bool) -> None:
+def presume_started(state: State, machine: Machine) -> None:
+    """Not all that it did is known, and a task that may have run must show an attempt."""
     for allocation in (*machine.holders.values(), *machine.lead.values()):
-        if rebooted and not allocation.record.unprepared:
+        if not allocation.record.unprepared:
             for at in range(len(allocation.record.members)):
                 started(state, Started(allocation.record.id, at, state.now))
-        cause = "the machine restarted" if rebooted else "its runner died"
-        release(state, allocation, state.now, Outcome.LOST, cause)
 
 
 def release(

@@ -26,7 +26,7 @@ _RUNNING, _SUCCEEDED, _SUCCESS = Phase.RUNNING, Phase.SUCCEEDED, Outcome.SUCCEED
 
 def ended(state: State, step: Step, attempt: AttemptRecord, cancelled: bool) -> None:
     position = attempt.position
-    if attempt.outcome is not _SUCCESS or step.spec.restart == "always":
+    if attempt.outcome is not _SUCCESS or step.kind.restart == "always":
         task = state.task(step, position)
         task.attempts, task.allocation = max(task.attempts, attempt.number), attempt.allocation
         # A task that finishes while it is being cancelled keeps its result.
@@ -70,15 +70,15 @@ def conclude(
 ) -> None:
     position = attempt.position
     standing.note(state, step, attempt)
-    if step.spec.abort_on is not None:
+    if step.kind.abort_on is not None:
         _abort_if_told(state, step, attempt)
-    if attempt.outcome is _SUCCESS and step.spec.restart != "always":
+    if attempt.outcome is _SUCCESS and step.kind.restart != "always":
         dependencies.end_one(state, step, position, source, _SUCCEEDED)
         _learn(state, step, attempt)
         return
     task, profile = state.task(step, position), step.lane_of(position).profile
     could_run = state.could_run(step)
-    if step.spec.restart == "always" and answer.retry is not False:
+    if step.kind.restart == "always" and answer.retry is not False:
         decision: Again | GiveUp = retry.restart(task, attempt, profile)
     else:
         checkpoint = step.spec.checkpoint
@@ -113,7 +113,7 @@ def conclude(
 
 def _abort_if_told(state: State, step: Step, attempt: AttemptRecord) -> None:
     code = {Outcome.SUCCEEDED: 0, Outcome.EXIT: attempt.exit_code, None: None}.get(attempt.outcome)
-    if code == step.spec.abort_on and not step.job.record.aborted_by:
+    if code == step.kind.abort_on and not step.job.record.aborted_by:
         step.job.record.aborted_by = task = step.task_id(attempt.position)
         state.tell(step.job, "halted", f"{task} exited with code {code}, which aborts the job")
 
@@ -161,7 +161,7 @@ def _learn(state: State, step: Step, attempt: AttemptRecord) -> None:
         usage.peak_mib = attempt.max_mem_mib
     step.recent_s = ran_s if step.recent_s is None else 0.75 * step.recent_s + 0.25 * ran_s
     state.ledger.steps[step] = None
-    if step.spec.auto and usage.runs >= ENOUGH_RUNS:
+    if step.kind.auto and usage.runs >= ENOUGH_RUNS:
         jobs.size_step(state, step, usage)
 
 

@@ -3,6 +3,7 @@
 from rota.core import allocations, attempts, dependencies
 from rota.core.events import Tasks
 from rota.core.job import Job, Step
+from rota.core.limits import unstarted
 from rota.core.state import State
 from rota.model.records import UNSTARTED, Phase
 from rota.model.states import Outcome, When
@@ -19,24 +20,25 @@ def cancel(state: State, job: Job, tasks: Tasks) -> int:
     return count
 
 
-def halt_broken_jobs(state: State) -> None:
+def halt(state: State, job: Job) -> None:
     """Past `max_fails`, cancel what has not started, but for what deals with failure.
 
     An abort also cancels what is running.
     """
-    for job in list(state.ledger.jobs):
-        if not (job.halted and job.unfinished):
-            continue
-        spared: set[Step] = set()
-        for step in job.order:
-            if any(link.when is not When.SUCCESS or link.upstream in spared for link in step.links):
-                spared.add(step)
-        rest = {step.index: step.space.everything() for step in job.steps if step not in spared}
-        if job.record.aborted_by:
-            cancel(state, job, rest)
-        else:
-            allocations.recall_unstarted(state, job, rest)
-            _cancel_unallocated(state, job, rest, UNSTARTED)
+    if not job.unfinished or not (unstarted(job) or job.record.aborted_by):
+        return
+    spared: set[Step] = set()
+    for step in job.order if job.graph.conditions else ():
+        if any(link.when is not When.SUCCESS or link.upstream in spared for link in step.links):
+            spared.add(step)
+    rest = {
+        step.index: step.everything() for step in job.steps if not (step.finished or step in spared)
+    }
+    if job.record.aborted_by:
+        cancel(state, job, rest)
+    else:
+        allocations.recall_unstarted(state, job, rest)
+        _cancel_unallocated(state, job, rest, UNSTARTED)
 
 
 def _cancel_unallocated(state: State, job: Job, tasks: Tasks, phases: tuple[Phase, ...]) -> int:

@@ -24,20 +24,24 @@ from rota.core.effects import Assign, Effect, Prepare, Recall, Review
 from rota.core.ledger import Ledger
 from rota.core.policy.broker import Broker, patience_s
 from rota.core.policy.pilots import Muster
+from rota.core.policy.registry import MakePolicy, built_in
+from rota.core.profiles import first_profile
 from rota.core.restore import restore_state
-from rota.core.scheduler import BUILT_IN, MakePolicy, Scheduler
+from rota.core.scheduler import Scheduler
 from rota.core.state import State
 from rota.model.commit import Commit, Counters, Snapshot
 from rota.model.companions import Bound, CompanionEnded, CompanionStarted
 from rota.model.config import Config
 from rota.model.hooks import HookPoints
 from rota.model.records import Phase
+from rota.model.steps import samples
 
 
 def _submit(state: State, event: events.Submit) -> int:
     job = state.jobs[jobs.submit(state, event)]
     if state.accounts.leads:
-        highest = max(step.lanes[0].profile.priority for step in job.steps)
+        kinds = (job.steps[at].kind for at in samples(job.spec.steps))
+        highest = max(first_profile(job.spec, kind).priority for kind in kinds)
         allocations.recall_leads(state, spared_owner=event.owner, spared_from=highest)
     return job.id
 
@@ -83,7 +87,7 @@ class Core:
     ) -> None:
         """A policy that is not built in must be loaded by the caller."""
         self.state = restore_state(config, hooks, snapshot)
-        self.state.scheduler = Scheduler(self.state, policy or BUILT_IN[config.sharing.policy])
+        self.state.scheduler = Scheduler(self.state, policy or built_in(config.sharing.policy))
         self._stored_counters = snapshot.counters
         self._look_again = inf
         self._next_withdrawal = 0.0
@@ -101,8 +105,14 @@ class Core:
             attempts.queue_due_retries(state)
         if state.draining:
             draining.enforce_deadlines(state)
-        cancelling.halt_broken_jobs(state)
-        jobs.retire_finished(state)
+        finished = False
+        for job in state.ledger.jobs:
+            if (job.record.fails or job.record.aborted_by) and job.halted:
+                cancelling.halt(state, job)
+            if not job.unfinished:
+                finished = True
+        if finished:
+            jobs.retire_finished(state)
         if state.unsettled:
             batches.form_unsettled(state)
         self._look_again = state.scheduler.run()

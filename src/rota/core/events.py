@@ -122,6 +122,8 @@ class RunnerGone(Struct, frozen=True):
     machine: str
     rebooted: bool = False
     """If so, the journal may lack its tail, and a task with no recorded start may have run."""
+    damaged: bool = False
+    """The same, for a journal that is torn or damaged."""
 
 
 class MachineGone(Struct, frozen=True):

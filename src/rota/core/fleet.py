@@ -9,7 +9,6 @@ from rota.core.events import (
     MachineUp,
     Reachable,
     RunnerGone,
-    Started,
 )
 from rota.core.front import Front
 from rota.core.machine import STARTING, Machine
@@ -19,7 +18,6 @@ from rota.model.config import JOINING
 from rota.model.description import Cause
 from rota.model.ids import provider_of
 from rota.model.machine_records import Detected, MachineRecord, PilotRecord
-from rota.model.records import AllocationRecord
 from rota.model.states import Outcome
 
 _PARTICULAR_TO_A_NODE = ("Machine", "UtsnameNodename")
@@ -93,9 +91,17 @@ def described(state: State, event: Described) -> None:
 
 
 def runner_gone(state: State, event: RunnerGone) -> None:
-    if machine := state.machines.get(event.machine):
-        machine.problem = STARTING
-        allocations.runner_gone(state, machine, event.rebooted)
+    machine = state.machines.get(event.machine)
+    if machine is None:
+        return
+    machine.problem, cause = STARTING, "its runner died"
+    if event.rebooted or event.damaged:
+        allocations.presume_started(state, machine)
+        cause = (
+            "the machine restarted" if event.rebooted else f"{cause}, and its journal is damaged"
+        )
+    for allocation in (*machine.holders.values(), *machine.lead.values()):
+        allocations.release(state, allocation, state.now, Outcome.LOST, cause)
 
 
 def machine_gone(state: State, event: MachineGone) -> None:
@@ -108,8 +114,7 @@ def machine_gone(state: State, event: MachineGone) -> None:
     taken = event.cause in (Cause.PREEMPTED, Cause.TIMEOUT)
     outcome, message = Outcome.PREEMPTED if taken else Outcome.LOST, event.message
     if event.cause is Cause.VANISHED:
-        for allocation in machine.holders.values():
-            _presume_started(state, allocation.record)
+        allocations.presume_started(state, machine)
     for allocation in (*machine.lead.values(), *machine.holders.values()):
         allocation.record.cause, allocation.record.message = event.cause, message or None
         allocations.release(state, allocation, state.now, outcome, message or "Its machine left.")
@@ -120,13 +125,6 @@ def machine_gone(state: State, event: MachineGone) -> None:
     if front and pilot and not (pilot.used or pilot.stopping):
         owner, message = machine.record.account or "", message or "A pilot left unused."
         engine_jobs.came_to_nothing(state, front, owner, event.cause, message)
-
-
-def _presume_started(state: State, record: AllocationRecord) -> None:
-    """A silent machine may have begun its next task, and a task that ran must show an attempt."""
-    left = (at for at, one in enumerate(record.members) if not (one.outcome or one.returned))
-    if (at := next(left, None)) is not None and not (record.unprepared or record.recalled):
-        allocations.started(state, Started(record.id, at, state.now))
 
 
 def obey(state: State, proposal: Ask | Dismiss) -> None:

@@ -90,7 +90,7 @@ def _member(lane: Lane, position: int) -> Member:
     member = Member(step=step.index, position=position, attempt=1, profile=lane.number)
     if task := step.tasks.get(position):
         member.attempt, member.amendment = task.attempts + 1, task.amendment
-    if step.spec.replicas > 1:
+    if step.kind.replicas > 1:
         member.round = member.attempt
     return member
 

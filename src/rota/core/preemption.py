@@ -26,11 +26,14 @@ class Eviction(NamedTuple):
 
 class Claims:
     def __init__(self, state: State) -> None:
-        """Those under way are known from their victims."""
         self._state = state
         self.on: dict[Machine, list[Eviction]] = {}
         self.of: Counter[Lane] = Counter()
         self._tally: Tally | None = None
+
+    def recover(self) -> None:
+        """Those that were under way when the state was stored are known from their victims."""
+        state = self._state
         victims: dict[tuple[tuple[int, int, int], Machine], list[Allocation]] = {}
         for held in state.allocations.values():
             if held.record.evicted_for:

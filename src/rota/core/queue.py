@@ -54,10 +54,12 @@ class TaskClass:
         "budgets",
         "consumer",
         "cpus",
+        "gpus",
         "key",
         "lane",
         "lanes",
         "limited",
+        "mem_mib",
         "need",
         "passed",
         "request",
@@ -69,11 +71,14 @@ class TaskClass:
     def __init__(self, key: ClassKey, lane: Lane, need: Need, accounts: Accounts) -> None:
         self.key = key
         self.need = need
-        self.request = lane.profile.request
-        self.cpus = self.request.cpus
-        self.time_s = self.request.time_s or 0
+        self.request = request = lane.profile.request
         self.consumer = accounts.of(key.consumer)
         self.budgets = accounts.limited(key.consumer, key.namespace)
+        self.cpus = request.cpus
+        self.time_s = request.time_s or 0
+        # Under limits it must be seen though it has no room, so that its allowance is kept.
+        self.mem_mib = 0 if self.budgets else request.mem_mib or 0
+        self.gpus = 0 if self.budgets else request.gpus
         self.lanes: list[Lane] = []
         """In order of arrival."""
         self.lane: Lane | None = None
@@ -133,19 +138,23 @@ class Queue:
             need = self.needs.get(match) or self.needs.setdefault(match, Need())
             need.classes += 1
             task_class = self.classes[key] = TaskClass(key, lane, need, self._accounts)
-        lane.task_class = task_class
-        insort(task_class.lanes, lane, key=_ORDER)
-        if task_class.lanes[0] is lane:
+        lane.task_class, lanes = task_class, task_class.lanes
+        if lanes and lanes[-1].order > lane.order:
+            insort(lanes, lane, key=_ORDER)
+        else:
+            lanes.append(lane)
+        if lanes[0] is lane:
             self.changed[task_class] = None
 
     def remove(self, lane: Lane) -> None:
         task_class, lane.task_class = lane.task_class, None
         if task_class is None:
             return
-        del task_class.lanes[bisect_left(task_class.lanes, lane.order, key=_ORDER)]
+        lanes = task_class.lanes
+        del lanes[0 if lanes[0] is lane else bisect_left(lanes, lane.order, key=_ORDER)]
         if lane is task_class.lane:
             self.changed[task_class] = None
-        if not task_class.lanes:
+        if not lanes:
             del self.classes[task_class.key]
             task_class.need.classes -= 1
             if not task_class.need.classes:

@@ -23,9 +23,9 @@ class Shortfall(Struct, frozen=True):
 
 
 @lru_cache(maxsize=16384)
-def demand(request: Request) -> tuple[tuple[str, int], ...]:
-    """Everything that a request takes, GPUs apart."""
-    sizes = ((CPUS, request.cpus), (MEM, request.mem_mib), (DISK, request.disk_mib))
+def other_demand(request: Request) -> tuple[tuple[str, int], ...]:
+    """What a request takes besides CPUs and GPUs."""
+    sizes = ((MEM, request.mem_mib), (DISK, request.disk_mib))
     ports = ((f"{PORT}{number}", 1) for _, number in request.ports if number)
     return (*((name, amount) for name, amount in sizes if amount), *request.resources, *ports)
 
@@ -44,33 +44,47 @@ def gpu_suits(gpu: Gpu, request: Request) -> bool:
 class Room:
     """A capacity, less what has been taken. Capacity can shrink to less than is in use."""
 
-    __slots__ = ("capacity", "gpu_mem_used", "gpu_used", "gpus", "used")
+    __slots__ = ("_capacity", "free_cpus", "gpu_mem_used", "gpu_used", "gpus", "used")
 
     def __init__(self, capacity: dict[str, int], gpus: Iterable[Gpu]) -> None:
-        self.capacity = capacity
+        self._capacity = capacity
+        self.free_cpus = capacity.get(CPUS, 0)
+        """As `free` gives it. It is asked for far more than the rest. Only read it."""
         self.gpus = list(gpus)
         self.used: dict[str, int] = {}
         self.gpu_used: dict[str, int] = {}
         self.gpu_mem_used: dict[str, int] = {}
 
+    @property
+    def capacity(self) -> dict[str, int]:
+        return self._capacity
+
+    @capacity.setter
+    def capacity(self, capacity: dict[str, int]) -> None:
+        self._capacity = capacity
+        self.free_cpus = self.free(CPUS)
+
     def emptied(self) -> "Room":
-        return Room(self.capacity, self.gpus)
+        return Room(self._capacity, self.gpus)
 
     def copy(self) -> "Room":
         room = self.emptied()
         room.used, room.gpu_used = self.used.copy(), self.gpu_used.copy()
-        room.gpu_mem_used = self.gpu_mem_used.copy()
+        room.gpu_mem_used, room.free_cpus = self.gpu_mem_used.copy(), self.free_cpus
         return room
 
     def free(self, resource: str) -> int:
-        total = self.capacity.get(resource)
+        total = self._capacity.get(resource)
         return (resource.startswith(PORT) if total is None else total) - self.used.get(resource, 0)
 
     def fit(self, request: Request, barred: Collection[str] = ()) -> tuple[str, ...] | Shortfall:
         """The GPUs that the request would get, or what is lacking."""
-        for resource, amount in demand(request):
-            if amount > (free := self.free(resource)):
-                return Shortfall(resource, amount, free if free > 0 else 0)
+        if request.cpus > self.free_cpus:
+            return Shortfall(CPUS, request.cpus, self.free_cpus if self.free_cpus > 0 else 0)
+        if request.mem_mib or request.disk_mib or request.resources or request.ports:
+            for resource, amount in other_demand(request):
+                if amount > (free := self.free(resource)):
+                    return Shortfall(resource, amount, free if free > 0 else 0)
         return self._pick_gpus(request, barred) if request.gpus else ()
 
     def _pick_gpus(self, request: Request, barred: Collection[str]) -> tuple[str, ...] | Shortfall:
@@ -89,10 +103,22 @@ class Room:
         usable.sort(key=lambda gpu: (-self.gpu_used.get(gpu.id, 0), gpu.mem_mib or 0))
         return tuple(gpu.id for gpu in usable[:count])
 
-    def take(self, request: Request, gpus: Iterable[str], sign: int = 1) -> None:
-        for resource, amount in demand(request):
-            self.used[resource] = self.used.get(resource, 0) + sign * amount
-        for gpu in gpus:
-            self.gpu_used[gpu] = self.gpu_used.get(gpu, 0) + sign * gpu_share(request)
-            mem = request.gpu_mem_mib or 0
-            self.gpu_mem_used[gpu] = self.gpu_mem_used.get(gpu, 0) + sign * mem
+    def take(self, request: Request, gpus: Collection[str], sign: int = 1) -> None:
+        self.take_cpus(sign * request.cpus)
+        if request.mem_mib or request.disk_mib or request.resources or request.ports:
+            for resource, amount in other_demand(request):
+                self.used[resource] = self.used.get(resource, 0) + sign * amount
+        if gpus:
+            share, mem = sign * gpu_share(request), sign * (request.gpu_mem_mib or 0)
+            for gpu in gpus:
+                self.gpu_used[gpu] = self.gpu_used.get(gpu, 0) + share
+                self.gpu_mem_used[gpu] = self.gpu_mem_used.get(gpu, 0) + mem
+
+    def take_cpus(self, cpus: int) -> None:
+        self.free_cpus -= cpus
+        self.used[CPUS] = self.used.get(CPUS, 0) + cpus
+
+    def free_gpus(self) -> float:
+        """No request for more fits."""
+        free = sum(WHOLE_GPU - self.gpu_used.get(gpu.id, 0) for gpu in self.gpus)
+        return (free + 1) / WHOLE_GPU if free > 0 else 0  # A share is rounded down.

@@ -1,7 +1,5 @@
 """Runs the policy's passes, applies what they propose, and keeps what lasts between them."""
 
-from collections.abc import Callable
-from functools import cached_property
 from itertools import islice
 from math import inf
 
@@ -10,19 +8,14 @@ from rota.core.job import Lane
 from rota.core.machine import Machine
 from rota.core.policy.allowances import Allowances
 from rota.core.policy.backfill import Reservation
-from rota.core.policy.base import Easy, Policy
-from rota.core.policy.fair import Fair
 from rota.core.policy.lead import is_brisk
 from rota.core.policy.leading import Leading
-from rota.core.policy.ourgrid import OurGrid
 from rota.core.policy.placement import Pass
+from rota.core.policy.registry import MakePolicy
 from rota.core.policy.vacancies import Vacancies
 from rota.core.policy.victims import Search
 from rota.core.preemption import Claims, Eviction
 from rota.core.state import State
-
-MakePolicy = Callable[[State], Policy]
-BUILT_IN: dict[str, MakePolicy] = {"fair": Fair, "fcfs": Policy, "easy": Easy, "ourgrid": OurGrid}
 
 _Fresh = dict[tuple[Lane, Machine], None]
 """Where lanes of short tasks have been placed in this pass, with nobody waiting ahead."""
@@ -35,44 +28,45 @@ class Scheduler:
     def __init__(self, state: State, policy: MakePolicy) -> None:
         self._state = state
         self.policy = policy(state)
-        self.reservations: dict[Machine, Reservation] = {}
-        """Those of the last pass. A machine with no free CPU needs none."""
-        self.allowances = Allowances()
+        self.claims = Claims(state)
         self._vacancies = Vacancies()
+        self._pass = Pass(state, self.policy, self._vacancies, self.claims)
+        self._leading = Leading(state, self.policy)
+        self.reservations: dict[Machine, Reservation] = self._pass.reservations
+        """Those of the last pass. A machine with no free CPU needs none."""
+        self.allowances: Allowances = self._pass.allowances
         self._epoch = -1
         self._next_search = -inf
 
-    @cached_property
-    def claims(self) -> Claims:
-        """Not before the first pass, since a claim may be a batch's, which is not yet formed."""
-        return Claims(self._state)
-
     def run(self) -> float:
         """Place what can start. Gives when the passing of time alone may let more."""
-        state, accounts = self._state, self._state.accounts
-        self._note_changes()
+        state, touched = self._state, self._state.accounts.touched
+        if self._epoch != state.matcher.epoch:
+            self._survey()
+        else:
+            for machine in touched:
+                self._vacancies.note(machine)
         if not (state.queue.classes or state.queue.changed or self.claims.on):
-            self.reservations = {}
-            accounts.touched.clear()
+            self.reservations.clear()
+            touched.clear()
             return inf
         self.policy.begin()
         fresh: _Fresh = {}
         look_again = self._place(fresh)
-        brisk = [m for m, latest in accounts.touched.items() if is_brisk(latest.steps[0])]
-        if brisk and state.queue.classes and not state.hooks.before_attempt:
-            self._fill_leads(brisk, fresh)
-        accounts.touched.clear()
+        if touched:
+            if state.queue.classes and not state.hooks.before_attempt:
+                self._fill_leads(fresh)
+            touched.clear()
         return look_again
 
-    def _note_changes(self) -> None:
+    def _survey(self) -> None:
+        """Machines have come, gone or changed."""
         state = self._state
-        if self._epoch != state.matcher.epoch:
-            self._epoch = state.matcher.epoch
-            self._vacancies = Vacancies(state.machines.values())
-            state.accounts.measure(state.machines.values(), state.fronts.values(), state.now)
-            return
-        for machine in state.accounts.touched:
-            self._vacancies.note(machine)
+        if self._epoch < 0:  # Not sooner, since a claim may be a batch's, which must be formed.
+            self.claims.recover()
+        self._epoch = state.matcher.epoch
+        self._vacancies.survey(state.machines.values())
+        state.accounts.measure(state.machines.values(), state.fronts.values(), state.now)
 
     def _place(self, fresh: _Fresh) -> float:
         state, search, look_again = self._state, None, inf
@@ -81,22 +75,20 @@ class Scheduler:
                 search = Search(state, self.policy, self.claims)
             else:
                 look_again = self._next_search
-        walk = Pass(state, self.policy, self._vacancies, self.claims, search)
-        for proposal in walk.proposals():
+        for proposal in self._pass.proposals(search):
             if isinstance(proposal, Eviction):
                 self._evict(proposal)
             else:
                 placing.place(state, proposal)
-                if is_brisk(proposal.lane.step) and proposal.machine not in walk.reservations:
+                if is_brisk(proposal.lane.step) and proposal.machine not in self.reservations:
                     fresh[proposal.lane, proposal.machine] = None
-        self.reservations, self.allowances = walk.reservations, walk.allowances
         if search:
             look_again = search.look_again
             if search.work > _SMALL_SEARCH:
                 self._next_search = state.now + search.work * _PAUSE_PER_LOOK_S
         if self.claims.on and not all(map(self.claims.stopping, self.claims)):
             look_again = min(look_again, state.now + 1)
-        return min(look_again, walk.look_again)
+        return look_again if look_again < self._pass.look_again else self._pass.look_again
 
     def _evict(self, eviction: Eviction) -> None:
         state, (lane, machine, victims) = self._state, eviction
@@ -112,14 +104,12 @@ class Scheduler:
             allocations.evict(state, victim, reason, (job.id, lane.step.index, position))
         self.claims.add(eviction)
 
-    def _fill_leads(self, machines: list[Machine], fresh: _Fresh) -> None:
-        state = self._state
-        machines = [
-            machine
-            for machine in machines
-            if machine.name in state.machines
-            and machine.takes_work(state.now)
-            and machine not in self.claims.on
-        ]
-        for placement in Leading(state, self.policy, machines).proposals(fresh):
+    def _fill_leads(self, fresh: _Fresh) -> None:
+        state, machines = self._state, []
+        for machine, latest in state.accounts.touched.items():
+            if not is_brisk(latest.steps[0]) or machine in self.claims.on:
+                continue
+            if machine.name in state.machines and machine.takes_work(state.now):
+                machines.append(machine)
+        for placement in self._leading.proposals(machines, fresh) if machines else ():
             placing.place(state, placement)

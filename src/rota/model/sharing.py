@@ -10,6 +10,7 @@ GROUP_PREFIX = "group:"
 EVERYONE = "*"
 """In place of a name: the table of whoever has none, and the defaults of those who do."""
 POLICIES = ("fair", "fcfs", "easy", "ourgrid")
+"""The built-in ones. Each is the module of that name in `core/policy/`."""
 PLUGINS = "rota.policies"
 """The group of entry points that holds others' policies."""
 DAY_S = 86400

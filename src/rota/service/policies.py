@@ -7,17 +7,17 @@ from functools import partial
 from types import ModuleType
 
 from rota.core.policy.custom import Custom
-from rota.core.scheduler import BUILT_IN, MakePolicy
+from rota.core.policy.registry import MakePolicy, built_in
 from rota.model.errors import InputError, Origin, suggest
-from rota.model.sharing import PLUGINS
+from rota.model.sharing import PLUGINS, POLICIES
 
 _HOW = "It needs a function rank(task), which gives a number: the lowest starts first."
 
 
 def load_policy(name: str) -> MakePolicy:
     """A name that ends in `.py` is a file. Raises InputError."""
-    if name in BUILT_IN:
-        return BUILT_IN[name]
+    if name in POLICIES:
+        return built_in(name)
     try:
         module = _run_file(name) if name.endswith(".py") else _installed(name)
     except InputError:
@@ -52,7 +52,7 @@ def _installed(name: str) -> object:
 
     found = entry_points(group=PLUGINS)
     if name not in found.names:
-        known = (*BUILT_IN, *sorted(found.names))
+        known = (*POLICIES, *sorted(found.names))
         otherwise = f"Choose one of {', '.join(known)}, or name a .py file."
         raise InputError(f'there is no policy "{name}".', suggest(name, known, otherwise))
     return found[name].load()

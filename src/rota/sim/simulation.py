@@ -161,7 +161,6 @@ class _Simulation:
                 if len(job.steps) == 1:
                     # With its cycles cut it is freed at once, and no collector must find it.
                     job.steps.pop().lanes.clear()
-                    job.step_named.clear()
 
     def _schedule(self) -> Schedule:
         timeline = Timeline()

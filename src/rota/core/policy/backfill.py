@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from rota.core.job import Lane
 from rota.core.machine import Machine
-from rota.core.room import CPUS, Room, Shortfall, demand
+from rota.core.room import Room, Shortfall, other_demand
 from rota.model.job import Request
 
 
@@ -31,7 +31,7 @@ class Shadow:
         self._waits_anyway: bool | None = None
         machine, request = reservation.machine, reservation.lane.profile.request
         self.time, self._room = _soonest(machine, request, now)
-        self.spare_cpus = self._room.free(CPUS) - request.cpus
+        self.spare_cpus = self._room.free_cpus - request.cpus
 
     def lets_pass(self, request: Request, gpus: tuple[str, ...], now: float) -> bool:
         """Yes if it will have ended by then, or leaves the reserved task its room.
@@ -53,10 +53,11 @@ class Shadow:
             self.spare_cpus -= request.cpus
 
     def _leaves_room(self, request: Request, gpus: tuple[str, ...]) -> bool:
+        """Of what there is besides CPUs."""
         reserved = self.reservation.lane.profile.request
-        kept = dict(demand(reserved))
-        if any(n > self._room.free(name) - kept.get(name, 0) for name, n in demand(request)):
-            return False
+        for name, amount in other_demand(request):
+            if amount > self._room.free(name) - dict(other_demand(reserved)).get(name, 0):
+                return False
         if not (request.gpus and reserved.gpus):
             return True
         barred = self.reservation.machine.foreign_gpus.union(gpus)
@@ -82,15 +83,15 @@ def _soonest(machine: Machine, request: Request, now: float) -> tuple[float, Roo
         if (time_s := held.record.request.time_s)
     ]
     ends.sort(key=itemgetter(0))
-    room, cpus = machine.room.copy(), machine.room.free(CPUS)
+    room, cpus = machine.room.copy(), machine.room.free_cpus
     # Where only CPUs are in use, counting them is much quicker than a fit after each end.
-    plain = len(demand(request)) == len(room.used) == 1 and not (request.gpus or room.gpus)
+    plain = len(room.used) == 1 and not (other_demand(request) or request.gpus or room.gpus)
     for at, (end, held) in enumerate(ends):
         cpus += held.record.request.cpus
         if not plain:
             room.take(held.record.request, held.record.gpus, -1)
         if cpus >= request.cpus and (at + 1 == len(ends) or ends[at + 1][0] > max(end, now)):
-            room.used[CPUS] = room.capacity[CPUS] - cpus
+            room.take_cpus(room.free_cpus - cpus)
             if plain or not isinstance(room.fit(request, machine.foreign_gpus), Shortfall):
                 return max(end, now), room
     return inf, machine.room.copy()

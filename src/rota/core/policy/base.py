@@ -1,4 +1,4 @@
-"""What a policy decides, and `fcfs` and `easy`, which decide the least.
+"""What a policy decides.
 
 A policy keeps the queue's classes in its order, says how the first that does not fit is protected,
 and says whose work may be preempted. Matching, limits and finding room are the same for all.
@@ -66,7 +66,7 @@ def work_lost(allocation: Allocation, now: float) -> float:
 
 
 class Policy:
-    """First come, first served: nothing passes the first task that does not fit."""
+    """Unless it says otherwise, tasks go in order of arrival, and only guests are preempted."""
 
     reserves = Reserves.EVERYTHING
     key_reads_use = False
@@ -133,9 +133,3 @@ class Policy:
 
     def weight(self, consumer: Consumer) -> float:
         return consumer.weight
-
-
-class Easy(Policy):
-    """In order of arrival, but a later task may start if it does not delay the first."""
-
-    reserves = Reserves.ONCE

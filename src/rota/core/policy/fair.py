@@ -87,7 +87,7 @@ class Fair(Policy):
             own.by_age.drop(task_class)
         else:
             job = lane.step.job
-            late = lane.step.links or job.spec.after  # It may have only just become ready.
+            late = lane.step.waits or job.spec.after  # It may have only just become ready.
             task_class.since = self.state.now if late else job.record.submitted
             due = job.record.submitted + _AGEING * self._area_s(consumer, lane)
             own.put(task_class, (lane.order[0], due, lane.order))
@@ -198,3 +198,6 @@ class Fair(Policy):
             tally.look_again = self.state.now + max(1, taker.scale.recent_s / _REFRESHES)
             return NONE
         return below
+
+
+POLICY = Fair

@@ -12,9 +12,10 @@ MAY_BE_THE_MACHINE = frozenset(
     {Outcome.EXIT, Outcome.SIGNAL, Outcome.LAUNCH_ERROR, Outcome.MISSING_OUTPUT}
 )
 """Running out of memory or time is the request's fault."""
+_NONE: frozenset[str] = frozenset()
 
 
 def unwanted_machines(job: JobRecord) -> frozenset[str]:
     if not job.streaks:
-        return frozenset()
+        return _NONE
     return frozenset(name for name, streak in job.streaks.items() if streak >= UNWANTED_AFTER)

@@ -21,22 +21,26 @@ if TYPE_CHECKING:
 class Leading(Turns):
     """A machine that an earlier task waits for gets no more lead, which would jump the queue."""
 
-    def __init__(self, state: State, policy: Policy, machines: list[Machine]) -> None:
+    def __init__(self, state: State, policy: Policy) -> None:
         super().__init__(state, policy)
-        self._machines = machines
-        self._awaited: set[object] = set()
-        """Limits that an earlier task waits for. An heir would keep their allowance from it."""
+        self._machines: list[Machine] = []
 
-    def proposals(self, fresh: Iterable[tuple[Lane, Machine]]) -> Iterator[Placement]:
+    def proposals(
+        self, machines: list[Machine], fresh: Iterable[tuple[Lane, Machine]]
+    ) -> Iterator[Placement]:
         """A lane that has just won a slot gets one lead with it, whoever is next. Otherwise
         users whose requests differ would take turns task by task, with a commit for each."""
+        self.begin()
+        self._machines = machines
+        # Limits that an earlier task waits for. An heir would keep their allowance from it.
+        awaited: set[object] = set()
         for lane, machine in fresh:
             if machine in self._machines and lane.queued and not on_trial(lane):
                 yield from _fill(lane, machine)
-        while self._machines and (turn := self.next()):
-            task_class, lane = turn
+        while self._machines and (task_class := self.next()) and task_class.lane:
+            lane = task_class.lane
             machines, reached = self._usable(task_class, lane), limits_reached(self._state, lane)
-            if not machines or not self._awaited.isdisjoint(task_class.budgets):
+            if not machines or not awaited.isdisjoint(task_class.budgets):
                 self.pass_over(task_class)
                 continue
             # An heir takes the place of a task that counts against the same limits.
@@ -46,7 +50,7 @@ class Leading(Turns):
             if lane.task_class is None:
                 continue
             if reached or on_trial(lane):
-                self._awaited.update(limit.of for limit in reached if limit.each <= limit.limit)
+                awaited.update(limit.of for limit in reached if limit.each <= limit.limit)
                 self.skip(task_class, lane, reached[0] if reached else None)
             else:
                 self.pass_over(task_class)

@@ -21,9 +21,12 @@ class Walk:
     """One visit to the queue in order. The order may change under it as tasks are placed."""
 
     def __init__(self) -> None:
+        self.begin()
+
+    def begin(self) -> None:
         self.number = next(_WALKS)
-        self.widest = inf
-        """Classes that need more CPUs than this are of no further interest."""
+        self.widest = self.most_mib = self.most_gpus = inf
+        """Classes that need more CPUs, memory or GPUs than this are of no further interest."""
         self.spare = self.longest_s = inf
         """Nor are those that need more CPUs than are spare, and state a longer time."""
 
@@ -74,10 +77,15 @@ class Line(_Sorted[TaskClass]):
         self._walk, found = number, None
         while at < len(items):
             one = items[at]
-            if one.cpus <= walk.widest and one.passed != number:
-                if one.cpus <= walk.spare or one.time_s <= walk.longest_s:
-                    found = one
-                    break
+            if (
+                one.cpus <= walk.widest
+                and one.mem_mib <= walk.most_mib
+                and one.gpus <= walk.most_gpus
+                and one.passed != number
+                and (one.cpus <= walk.spare or one.time_s <= walk.longest_s)
+            ):
+                found = one
+                break
             at += 1
         self._mark = at
         return found

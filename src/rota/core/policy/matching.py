@@ -49,9 +49,9 @@ _UNBOUNDED = (_PROVIDERS, (), 0)
 
 
 def reach(step: Step) -> Reach:
-    if step.spec.pty or step.job.record.owner.startswith(PEER_PREFIX):
+    if step.kind.pty or step.job.record.owner.startswith(PEER_PREFIX):
         return Reach.HERE
-    return Reach.PEERS if step.spec.overflow else _PROVIDERS
+    return Reach.PEERS if step.kind.overflow else _PROVIDERS
 
 
 @dataclass(slots=True)

@@ -77,3 +77,6 @@ class OurGrid(Policy):
 
 def _holdings(consumers: Iterable[Consumer], tally: Tally) -> Workers:
     return {one: count for one in consumers if (count := tally.held(one).running)}
+
+
+POLICY = OurGrid

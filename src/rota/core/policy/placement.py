@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from itertools import islice
 from math import inf
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -25,7 +26,7 @@ from rota.core.policy.vacancies import Vacancies
 from rota.core.policy.victims import Search
 from rota.core.preemption import Claims, Eviction
 from rota.core.queue import Need, TaskClass
-from rota.core.room import CPUS, Shortfall
+from rota.core.room import MEM, Shortfall
 
 if TYPE_CHECKING:
     from rota.core.state import State
@@ -34,6 +35,8 @@ _ONCE, _EVERYTHING = Reserves.ONCE, Reserves.EVERYTHING
 _SLACK_S = 1e-3
 _LIKELY = 16
 """How many of the machines that last had a change are weighed for a reservation."""
+_FEW_NEEDS = 32
+_free_cpus: Callable[[Machine], int] = attrgetter("room.free_cpus")
 
 
 class Placement(Struct, frozen=True):
@@ -79,41 +82,44 @@ def _unusable(machine: Machine, lane: Lane, now: float) -> Unusable | None:
 class Pass(Turns):
     """Each proposal must be applied before the next is asked for."""
 
-    def __init__(
-        self,
-        state: State,
-        policy: Policy,
-        vacancies: Vacancies,
-        claims: Claims,
-        search: Search | None,
-    ) -> None:
-        """With no `search`, nothing is preempted."""
+    def __init__(self, state: State, policy: Policy, vacancies: Vacancies, claims: Claims) -> None:
         super().__init__(state, policy)
         self._vacancies = vacancies
         self._claims = claims
-        self._search = search
-        self._elsewhere = search is not None
+        self._search: Search | None = None
+        self._elsewhere = False
         """Whether a task that has no room may still get somewhere."""
-        for front in state.fronts.values():
-            self._elsewhere |= front.direct and front.takes_work(state.now)
         self._stuck: set[Need] = set()
         self.allowances = Allowances()
         self._shadows: dict[Machine, Shadow] = {}
         self.reservations: dict[Machine, Reservation] = {}
 
-    def proposals(self) -> Iterator[Placement | Eviction]:
+    def proposals(self, search: Search | None) -> Iterator[Placement | Eviction]:
+        """A whole pass. With no `search`, nothing is preempted."""
+        self._begin_with(search)
         if self._claims.on:
             yield from self._meet_claims()
-        needs = self._state.queue.needs
-        while self._elsewhere or (self._vacancies.open and len(self._stuck) < len(needs)):
-            if self.widest <= 0 or (turn := self.next()) is None:
+        needs, vacancies = self._state.queue.needs, self._vacancies
+        while self._elsewhere or (vacancies.open and len(self._stuck) < len(needs)):
+            if self.widest <= 0 or (task_class := self.next()) is None or not task_class.lane:
                 break
-            if proposal := self._propose(*turn):
+            if proposal := self._propose(task_class, task_class.lane):
                 yield proposal
-                self._vacancies.note(proposal.machine)
+                vacancies.note(proposal.machine)
                 if self.widest < inf:
                     self._narrow()
         self.close()
+
+    def _begin_with(self, search: Search | None) -> None:
+        self.begin()
+        self._search, self._elsewhere = search, search is not None
+        if self._state.fronts and not search:
+            fronts = self._state.fronts.values()
+            self._elsewhere = any(front.direct and front.takes_work(self._now) for front in fronts)
+        self._stuck.clear()
+        self.allowances.kept.clear()
+        self._shadows.clear()
+        self.reservations.clear()
 
     def _meet_claims(self) -> Iterator[Placement]:
         for claim in list(self._claims):
@@ -275,8 +281,10 @@ class Pass(Turns):
 
     def _narrow(self) -> None:
         """Nothing more will be reserved, so only what might fit is worth a look."""
-        self.widest = max(map(_free_cpus, self._vacancies.open), default=0)
-
-
-def _free_cpus(machine: Machine) -> int:
-    return machine.room.free(CPUS)
+        open_, state = self._vacancies.open, self._state
+        self.widest = max(map(_free_cpus, open_), default=0)
+        # Until every machine is reserved, one that lacks memory or GPUs may yet get a full one.
+        over = self._policy.reserves is _ONCE or len(self.reservations) == len(state.machines)
+        if over and open_ and len(state.queue.needs) > _FEW_NEEDS:
+            self.most_mib = max(0, *(machine.room.free(MEM) for machine in open_))
+            self.most_gpus = max(machine.room.free_gpus() for machine in open_)

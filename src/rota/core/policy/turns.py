@@ -22,21 +22,24 @@ _BETWEEN_TURNS_S = 0.1
 
 class Turns(Walk):
     def __init__(self, state: State, policy: Policy) -> None:
-        super().__init__()
         self._state = state
         self._policy = policy
-        self._now = state.now
         self._floors: dict[TaskClass, tuple[int, ...]] = {}
         """For a class, the order up to which its lanes have been passed over."""
-        self._may_spend = state.matcher.spent + STEPS_PER_TURN
+        super().__init__()
+
+    def begin(self) -> None:
+        Walk.begin(self)
+        self._now = self._state.now
+        self._may_spend = self._state.matcher.spent + STEPS_PER_TURN
         self.look_again = inf
         """When the passing of time alone may change a match."""
 
-    def next(self) -> tuple[TaskClass, Lane] | None:
+    def next(self) -> TaskClass | None:
         """A class comes again until it is passed over."""
-        self.refile()
-        task_class = self._policy.first(self)
-        return (task_class, task_class.lane) if task_class and task_class.lane else None
+        if self._state.queue.changed or self._state.accounts.changed:
+            self.refile()
+        return self._policy.first(self)
 
     def refile(self) -> None:
         """Tell the policy what has changed."""
@@ -86,4 +89,5 @@ class Turns(Walk):
         if self._floors:
             self._state.queue.changed.update(dict.fromkeys(self._floors))
             self._floors.clear()
-        self.refile()
+        if self._state.queue.changed or self._state.accounts.changed:
+            self.refile()

@@ -7,23 +7,25 @@ from rota.core.front import Front
 from rota.core.machine import Machine
 from rota.core.policy.matching import Matches
 from rota.core.queue import Need
-from rota.core.room import CPUS, Shortfall
+from rota.core.room import Shortfall
 from rota.model.job import Request
 
 
 class Vacancies:
-    def __init__(self, machines: Iterable[Machine] = ()) -> None:
+    def __init__(self) -> None:
         self.open: dict[Machine, int] = {}
         """Those with a free CPU, each with the number of its last change, latest last."""
         self._changes = 0
+
+    def survey(self, machines: Iterable[Machine]) -> None:
+        self.open.clear()
         for machine in machines:
             self.note(machine)
 
     def note(self, machine: Machine) -> None:
         self.open.pop(machine, None)
-        if machine.room.free(CPUS) > 0 and not isinstance(machine, Front):
-            self._changes += 1
-            self.open[machine] = self._changes
+        if machine.room.free_cpus > 0 and not isinstance(machine, Front):
+            self.open[machine] = self._changes = self._changes + 1
 
     def rooms(
         self, need: Need, request: Request, matches: Matches

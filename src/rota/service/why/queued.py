@@ -6,7 +6,7 @@ from rota.core.machine import Machine
 from rota.core.policy.base import Reserves
 from rota.core.policy.matching import Matches
 from rota.core.policy.placement import Unusable, sift
-from rota.core.room import GPUS, Shortfall, demand
+from rota.core.room import CPUS, GPUS, Shortfall, other_demand
 from rota.core.state import State
 from rota.model.ids import allocation_id
 from rota.model.units import plural
@@ -129,7 +129,8 @@ def _holders(machine: Machine, resource: str) -> str:
     held: dict[Job, float] = {}
     for allocation in machine.holders.values():
         request = allocation.record.request
-        if count := {**dict(demand(request)), GPUS: request.gpus}.get(resource):
+        taken = {CPUS: request.cpus, GPUS: request.gpus, **dict(other_demand(request))}
+        if count := taken.get(resource):
             held[allocation.job] = held.get(allocation.job, 0) + count
     jobs = [
         f"job {job.id} ({job.record.name}, {job.record.owner}: {amount(resource, count)})"
