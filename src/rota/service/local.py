@@ -88,7 +88,7 @@ class LocalProvider:
         records, end = spool.read(record.offset)
         sound = undamaged(records)
         damaged = len(sound) < len(records) or not spool.ends_at(end)
-        gone = events.RunnerGone(self._name, spool.rebooted() or damaged)
+        gone = events.RunnerGone(self._name, spool.rebooted(), damaged)
         await self._service.request(
             [*events_of(sound), gone], lambda commit: commit.gone_runners.append(self._name)
         )
