@@ -84,6 +84,10 @@ class Lending:
         )
         return News(now=now, terms=terms, reports=reports)
 
+    def open_jobs(self) -> set[int]:
+        """Guest jobs whose borrower may still ask after them."""
+        return {s.job.id for host in self._hosts.values() for s in host.stays.values() if s.job}
+
     def _machines(self) -> Iterator[Machine]:
         for machine in self._service.state.machines.values():
             if (config := machine.config) and config.engine == LOCAL and config.default:
