@@ -157,9 +157,10 @@ class LocalProvider:
             self._writer.write(_encoder.encode_lines(orders))
 
     async def close(self) -> None:
+        if (spool := self._spool) is None:
+            return
         machine = self._service.state.machines.get(self._name)
-        spool = self._spool
-        if spool is None or (machine and (machine.holders or machine.lead)):
+        if machine and (machine.holders or machine.lead):
             return
         # It is idle, so leave no process behind.
         with suppress(OSError, UnavailableError), spool.connect() as connection:
