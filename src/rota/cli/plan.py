@@ -7,7 +7,7 @@ from itertools import islice
 import click
 import msgspec
 
-from rota.cli.job_options import JOB_CONTEXT, job_options
+from rota.cli.job_options import JobCommand, job_options
 from rota.cli.output import json_option, warn
 from rota.cli.plan_explain import explained, print_explanation
 from rota.cli.plan_graph import LANGUAGES, draw
@@ -20,7 +20,7 @@ _LINES_PER_WRITE = 50
 
 
 @click.command(
-    context_settings=JOB_CONTEXT,
+    cls=JobCommand,
     epilog="""\b
 Examples:
   rota plan pipeline.yaml --param sample=a,b

@@ -3,7 +3,7 @@
 import click
 
 from rota.cli.adoption import adopt_outputs
-from rota.cli.job_options import JOB_CONTEXT, job_options
+from rota.cli.job_options import JobCommand, job_options
 from rota.cli.output import json_option, print_json, warn
 from rota.cli.staleness import warn_if_stale
 from rota.client.api import Client
@@ -11,7 +11,7 @@ from rota.client.prepare import Prepared, check_honoured
 
 
 @click.command(
-    context_settings=JOB_CONTEXT,
+    cls=JobCommand,
     epilog="""\b
 Examples:
   rota submit pipeline.yaml

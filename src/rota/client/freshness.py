@@ -8,7 +8,7 @@ from functools import cached_property
 
 from rota.client.freshness_notes import Note, load_notes, write_notes
 from rota.model.command import Recipe
-from rota.model.draft import Layer
+from rota.model.draft import Settled
 from rota.model.job import JobSpec
 from rota.model.ranges import RangeSet
 from rota.model.space import Parameters
@@ -18,7 +18,7 @@ from rota.runner import fingerprints, stamps
 
 
 def mark_up_to_date(
-    job: JobSpec, parameters: Parameters, force: Collection[str], settings: Mapping[str, Layer]
+    job: JobSpec, parameters: Parameters, force: Collection[str], settings: Mapping[str, Settled]
 ) -> JobSpec:
     """The job with what each step skips, and why the rest runs. `force` names steps."""
     if not any(step.outputs for step in job.steps):

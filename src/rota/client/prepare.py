@@ -1,9 +1,7 @@
 """From what a user typed to a job that is ready to submit. No server is needed."""
 
-import gc
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache
 
 import msgspec
@@ -12,6 +10,7 @@ from rota.client.umask import own_umask
 from rota.formats.command_line import read_command_line
 from rota.formats.files import not_utf8
 from rota.formats.options import Options
+from rota.model.collector import collector_paused
 from rota.model.config import JOINING, ProviderConfig
 from rota.model.draft import JobDraft, Overrides
 from rota.model.errors import InputError
@@ -26,19 +25,7 @@ Prepared = Resolved
 _MOST_LISTED = 9
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Nearly all that planning makes stays alive, and searching it for garbage doubles the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def prepare(words: Sequence[str], options: Options, is_command: bool = False) -> Prepared:
     """Read and resolve a job file, a script or (after `--`, or with `is_command`) a command."""
     try:
@@ -50,7 +37,7 @@ def prepare(words: Sequence[str], options: Options, is_command: bool = False) ->
     return prepare_draft(*read_command_line(words, is_command, options))
 
 
-@_collector_paused()
+@collector_paused()
 def prepare_draft(draft: JobDraft, overrides: Overrides) -> Prepared:
     """Resolve a job that has been read, or built in code."""
     job, parameters, warnings, settings, chains, remarks, refusals = resolve(
@@ -66,7 +53,7 @@ def prepare_draft(draft: JobDraft, overrides: Overrides) -> Prepared:
         from rota.client.freshness import mark_up_to_date
 
         job = mark_up_to_date(job, parameters, overrides.force, settings)
-    if chains or any("pack" in found or "skip" in found for found in settings.values()):
+    if chains or settings.any_has("pack", "skip"):
         from rota.planning.batches import plan_batches
 
         plan = plan_batches(job, parameters, settings, chains, _providers(warnings))
@@ -74,7 +61,7 @@ def prepare_draft(draft: JobDraft, overrides: Overrides) -> Prepared:
         warnings += plan.splits + plan.warnings
         remarks += plan.splits + plan.notes
     job = msgspec.structs.replace(job, umask=own_umask())
-    _check_sendable(job)
+    _check_sendable(msgspec.structs.replace(job, steps=settings.in_full))
     return Prepared(job, parameters, warnings, settings, chains, remarks, refusals)
 
 

@@ -2,7 +2,7 @@
 
 import os
 
-from rota.formats import nodes
+from rota.formats import nodes, repeats
 from rota.formats.nodes import Node
 from rota.formats.options import rules_reader
 from rota.formats.params import declare
@@ -18,7 +18,8 @@ _STEPS_EXAMPLE = "steps: {hello: {run: echo hello}}"
 
 
 def read(source: Source) -> JobDraft:
-    root = read_yaml(source.text, source.at().file)
+    file = source.at().file
+    root, earlier = repeats.read(source.text, file, _step) or (read_yaml(source.text, file), [])
     # Keys that start with "x-" are a place for anchors.
     entries = nodes.mapping(root, _STEPS_EXAMPLE)
     entries = {key: node for key, node in entries.items() if not key.startswith("x-")}
@@ -40,7 +41,7 @@ def read(source: Source) -> JobDraft:
         settings={"name": Setting(source.name, root.origin), **settings},
         params={name: declare(name, node, folder) for name, node in params.items()},
         defaults=step_layer(defaults, '"defaults"'),
-        steps=_steps(entries.get("steps", absent)),
+        steps=[*earlier, *_steps(entries.get("steps", absent))],
         warnings=[],
         rules=rules_reader(nodes.items(entries.get("rules", absent)), folder),
     )
@@ -55,9 +56,10 @@ def _steps(node: Node) -> list[StepDraft]:
             f"the job has {len(entries):,} steps, and the limit is {MAX_STEPS:,}.",
             'Use one step with "each" for commands that differ only in a value.',
         )
-    steps = []
-    for name, entry in entries.items():
-        nodes.checked(Node(name, entry.origin), check_step_name)
-        keys = nodes.mapping(entry, f"{name}: {{run: COMMAND}}")
-        steps.append(StepDraft(name, entry.origin, step_layer(keys, f'step "{name}"')))
-    return steps
+    return [_step(name, entry) for name, entry in entries.items()]
+
+
+def _step(name: str, entry: Node) -> StepDraft:
+    nodes.checked(Node(name, entry.origin), check_step_name)
+    keys = nodes.mapping(entry, f"{name}: {{run: COMMAND}}")
+    return StepDraft(name, entry.origin, step_layer(keys, f'step "{name}"'))

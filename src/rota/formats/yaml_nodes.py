@@ -22,9 +22,38 @@ _TEXT_TAG = "tag:yaml.org,2002:str"
 _QUOTE = "Put the value in quotes."
 
 
+class Anchors:
+    """Those defined so far, and how much has been copied from them."""
+
+    def __init__(self, nodes: dict[str, tuple[Node, int]] | None = None) -> None:
+        self.nodes = {} if nodes is None else nodes
+        """Each with its weight: how many values it would have if its aliases were written out."""
+        self.definitions = len(self.nodes)
+        self.aliased = 0
+
+    def copy(self) -> "Anchors":
+        made = Anchors(dict(self.nodes))
+        made.aliased = self.aliased
+        return made
+
+    def spend(self, weight: int, origin: Origin) -> None:
+        self.aliased += weight
+        if self.aliased > MAX_ALIASED_VALUES:
+            raise InputError(
+                f"aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values.",
+                'Put what steps share under "defaults".',
+                origin,
+            )
+
+
 def read_yaml(text: str, file: str, repeats: list[str] | None = None) -> Node:
     """With `repeats`, the last of two equal keys holds, as in Ruby, and a warning is added."""
     return _read(text, _Tree(file, numbered=True, repeats=repeats))
+
+
+def read_yaml_part(text: str, file: str, line: int, anchors: Anchors) -> Node:
+    """Text that starts on this line of its file. An error's line is not to be trusted."""
+    return _read(text, _Tree(file, numbered=True, first_line=line, anchors=anchors))
 
 
 def read_yaml_value(text: str, origin: Origin) -> Node:
@@ -62,19 +91,25 @@ class _Open:
 
 
 class _Tree:
-    def __init__(self, file: str, numbered: bool, repeats: list[str] | None = None) -> None:
+    def __init__(
+        self,
+        file: str,
+        numbered: bool,
+        repeats: list[str] | None = None,
+        first_line: int = 1,
+        anchors: Anchors | None = None,
+    ) -> None:
         self.root: Node | None = None
         self._file = file
         self._numbered = numbered
         self._repeats = repeats
+        self._first_line = first_line
         self._latest = self.origin(0)  # The values of one line share it.
         self._open: list[_Open] = []
-        # A node's weight is how many values it would have if its aliases were written out.
-        self._anchors: dict[str, tuple[Node, int]] = {}
-        self._aliased = 0
+        self._anchors = anchors or Anchors()
 
     def origin(self, line: int) -> Origin:
-        return Origin(self._file, line + 1 if self._numbered else None)
+        return Origin(self._file, line + self._first_line if self._numbered else None)
 
     def take(self, event: Any) -> None:
         if isinstance(event, yaml.ScalarEvent):
@@ -93,7 +128,7 @@ class _Tree:
             self._alias(event)
 
     def _start(self, event: Any) -> Origin:
-        if self._latest.line != event.start_mark.line + 1:
+        if self._latest.line != event.start_mark.line + self._first_line:
             self._latest = self.origin(event.start_mark.line)
         origin = self._latest
         if event.tag is not None and not event.tag.startswith("tag:yaml.org,2002:"):
@@ -102,25 +137,20 @@ class _Tree:
 
     def _alias(self, event: Any) -> None:
         origin = self.origin(event.start_mark.line)
-        if event.anchor not in self._anchors:
+        if event.anchor not in self._anchors.nodes:
             raise InputError(
                 f'"*{event.anchor}" is an alias, but no "&{event.anchor}" ends before it.',
                 "Define the anchor first. For text that starts with *, use quotes.",
                 origin,
             )
-        node, weight = self._anchors[event.anchor]
-        self._aliased += weight
-        if self._aliased > MAX_ALIASED_VALUES:
-            raise InputError(
-                f"aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values.",
-                'Put what steps share under "defaults".',
-                origin,
-            )
+        node, weight = self._anchors.nodes[event.anchor]
+        self._anchors.spend(weight, origin)
         self._add(node._replace(origin=origin), weight, None)
 
     def _add(self, node: Node, weight: int, anchor: str | None) -> None:
         if anchor is not None:
-            self._anchors[anchor] = node, weight
+            self._anchors.nodes[anchor] = node, weight
+            self._anchors.definitions += 1
         if not self._open:
             self._set_root(node)
             return

@@ -4,8 +4,10 @@ Formats make drafts, and planning resolves them. Settings come in *layers*, whos
 (`mem`, `retries.delay`, `env.TZ`), so that a stronger layer hides a weaker one value by value.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from rota.model.errors import InputError, Origin
 from rota.model.job import Table
@@ -27,6 +29,8 @@ class Setting(NamedTuple):
 
 
 Layer = dict[str, Setting]
+Settled = Mapping[str, Setting]
+"""The settings that hold for a step."""
 
 
 class Command(NamedTuple):
@@ -118,6 +122,17 @@ class StepDraft(NamedTuple):
     indexed: bool = False
 
 
+class Repeat(Struct, frozen=True):
+    """A step that is written like an earlier one but for a few values. It is cheap to plan."""
+
+    name: str
+    like: StepDraft
+    own: dict[str, Any]
+    """Fields of a StepSpec. Their templates use the same variables as those of `like`."""
+    read: Callable[[], StepDraft]
+    """The step in full, for what needs its lines."""
+
+
 class Refusal(NamedTuple):
     """Something in a file that would change the result, and that rota cannot honour."""
 
@@ -146,7 +161,7 @@ class JobDraft(NamedTuple):
     """The job's own, under the names of JobSpec's fields."""
     params: dict[str, Declaration]
     defaults: Layer
-    steps: list[StepDraft]
+    steps: Sequence[StepDraft | Repeat]
     warnings: list[str]
     rules: Callable[[], Rules] | None = None
     """They are read late, since the command line may replace them."""
@@ -167,3 +182,7 @@ class Overrides(NamedTuple):
     steps: dict[str, Layer]
     force: frozenset[str] = frozenset()
     """The steps that run even if they are up to date."""
+
+
+def in_full(step: StepDraft | Repeat) -> StepDraft:
+    return step.read() if isinstance(step, Repeat) else step

@@ -14,6 +14,15 @@ USUAL: Condition = (When.SUCCESS, False)
 _NONE = -1
 
 
+def is_in_order(waits: Sequence[int], sources: Sequence[int]) -> bool:
+    """Whether each step comes after those that it waits for, as is usual."""
+    return all(map(lt, sources, _targets(waits)))
+
+
+def _targets(waits: Sequence[int]) -> Iterator[int]:
+    return chain.from_iterable(map(repeat, range(len(waits)), waits))
+
+
 class Graph:
     """Steps go by their place in the job. Edges are numbered, step after step."""
 
@@ -27,7 +36,7 @@ class Graph:
         self.conditions = conditions
         """By edge, where it is not the usual one."""
         self.starts = array("i", accumulate(waits, initial=0))
-        self.targets = array("i", chain.from_iterable(map(repeat, range(len(waits)), waits)))
+        self.targets = array("i", _targets(waits))
         self._first_out = first = array("i", [_NONE]) * len(waits)
         self._next_out = following = array("i", [_NONE]) * len(sources)
         for edge in reversed(range(len(sources))):
@@ -48,17 +57,12 @@ class Graph:
 
     @property
     def is_in_order(self) -> bool:
-        """Whether each step comes after those that it waits for."""
         return all(map(lt, self.sources, self.targets))
 
     def by_depth(self) -> list[int]:
         """Each step after those that it waits for. Those in or after a cycle are missing."""
-        starts, targets, first, following = (
-            self.starts,
-            self.targets,
-            self._first_out,
-            self._next_out,
-        )
+        starts, targets = self.starts, self.targets
+        first, following = self._first_out, self._next_out
         unmet = [starts[step + 1] - starts[step] for step in range(len(first))]
         order = [step for step, count in enumerate(unmet) if not count]
         for step in order:

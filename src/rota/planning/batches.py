@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rota.model.batch import UNLIMITED_S
 from rota.model.config import ProviderConfig
-from rota.model.draft import Chain, Layer
+from rota.model.draft import Chain, Settled
 from rota.model.errors import InputError, Origin
 from rota.model.job import BatchSpec, JobSpec, Options
 from rota.model.space import Parameters
@@ -37,7 +37,7 @@ class Plan(NamedTuple):
 def plan_batches(
     job: JobSpec,
     parameters: Parameters,
-    settled: Mapping[str, Layer],
+    settled: Mapping[str, Settled],
     chains: Mapping[str, Chain],
     providers: Mapping[str, ProviderConfig],
 ) -> Plan:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from rota.model.draft import UNLIMITED, Chain, Layer, Pack, Setting
+from rota.model.draft import UNLIMITED, Chain, Pack, Setting, Settled
 from rota.model.job import JobSpec, StepSpec
 from rota.model.ranges import RangeSet
 from rota.model.space import Parameters, Space
@@ -22,7 +22,7 @@ class Link(NamedTuple):
 
 class Step:
     def __init__(
-        self, place: int, spec: StepSpec, space: Space, settings: Layer, chain: Chain | None
+        self, place: int, spec: StepSpec, space: Space, settings: Settled, chain: Chain | None
     ) -> None:
         self.place = place
         self.name = spec.name
@@ -44,7 +44,10 @@ class Step:
 
 
 def pending_steps(
-    job: JobSpec, parameters: Parameters, settled: Mapping[str, Layer], chains: Mapping[str, Chain]
+    job: JobSpec,
+    parameters: Parameters,
+    settled: Mapping[str, Settled],
+    chains: Mapping[str, Chain],
 ) -> list[Step]:
     """Each after those that it waits for."""
     steps: dict[str, Step] = {}

@@ -7,45 +7,50 @@ from collections.abc import Callable, Iterator, Mapping
 from fnmatch import translate
 from functools import cache, cached_property
 from glob import escape
+from operator import attrgetter
 
 from rota.model import text
-from rota.model.draft import Command, Layer, Setting
+from rota.model.draft import Settled
 from rota.model.errors import InputError, Origin
 from rota.model.job import JobSpec, StepSpec
 from rota.model.space import Parameters
 from rota.planning.scope import spell
-from rota.planning.steps import listed
 
 MAX_CHECKED_PATHS = 20_000
 """Of one template. Looking for millions of files would take longer than planning them."""
 
 _MAX_LISTED_OUTPUTS = 100_000
+_PATHS = attrgetter("inputs", "outputs", "stdin", "stdout", "stderr", "dir", "venv")
 
 
 def check_paths(
     job: JobSpec,
     parameters: Parameters,
-    settled: Mapping[str, Layer],
+    settled: Mapping[str, Settled],
     elsewhere: Callable[[], bool],
 ) -> list[str]:
     """Refuse an input that nothing can provide, and give warnings about the rest."""
+    steps = [step for step in job.steps if any(_PATHS(step))]
+    if not steps:
+        return []
     files = _Files(job, parameters, elsewhere)
     warnings: list[str] = []
-    for step in job.steps:
-        settings = settled[step.name]
-        origins = [origin for _, origin in listed(settings, "inputs")]
-        inputs = list(map(Setting, step.inputs, origins))
-        if step.stdin:
-            inputs.append(Setting(step.stdin, settings["stdin"].origin))
-        for template, origin in inputs:
-            warnings += files.check_input(step, template, origin)
-        if step.inputs:
-            warnings += files.check_line_breaks(inputs[: len(step.inputs)], settings["run"].value)
-        for key, folder in (("dir", step.dir), ("venv", step.venv)):
-            if folder:
-                warnings += files.check_folder(step, key, folder, settings[key].origin)
-        warnings += _shared_files(step, parameters, settings)
-    return [*warnings, *_shared_outputs(job, settled)]
+
+    for step in steps:
+        for key, at, doubts in files.checks(step):
+            try:
+                warnings += [f"{_origin(settled, step, key, at)}: {doubt}" for doubt in doubts]
+            except InputError as error:
+                raise error.at(_origin(settled, step, key, at)) from None
+        if step.each:
+            warnings += _shared_files(step, parameters, settled[step.name])
+    return [*warnings, *_shared_outputs(steps, settled)]
+
+
+def _origin(settled: Mapping[str, Settled], step: StepSpec, key: str, at: int | None) -> Origin:
+    """It is looked up only when there is something to say, since that can be slow."""
+    setting = settled[step.name][key]
+    return (setting if at is None else setting.value[at]).origin
 
 
 class _Files:
@@ -62,11 +67,26 @@ class _Files:
         self._outputs: tuple[set[str], re.Pattern[str]] | None = None
         self._missing = cache(self._first_missing)
 
-    def check_input(self, step: StepSpec, template: str, origin: Origin) -> Iterator[str]:
+    def checks(self, step: StepSpec) -> Iterator[tuple[str, int | None, Iterator[str]]]:
+        """Each with the key, and the item of it, that it is about."""
+        parents = {on.step for on in step.after} if step.inputs else set()
+        for at, template in enumerate(step.inputs):
+            if parents.isdisjoint(self._makers.get(template, ())):
+                yield "inputs", at, self._check_input(step, template)
+        if step.stdin:
+            yield "stdin", None, self._check_input(step, step.stdin)
+        for at, template in enumerate(step.inputs):
+            if "\n" in template or "$" in template:
+                yield "inputs", at, self._check_line_breaks(step, template)
+        for key, folder in (("dir", step.dir), ("venv", step.venv)):
+            if folder:
+                yield key, None, self._check_folder(step, key, folder)
+
+    def _check_input(self, step: StepSpec, template: str) -> Iterator[str]:
         if makers := self._makers.get(_canonical(template)):
             if not any(self._follows(step.name, maker) for maker in makers):
                 yield (
-                    f'{origin}: step "{step.name}" reads an output of "{makers[0]}", but does not '
+                    f'step "{step.name}" reads an output of "{makers[0]}", but does not '
                     f'wait for it. Add "after: {makers[0]}".'
                 )
             return
@@ -76,30 +96,27 @@ class _Files:
             f'step "{step.name}" reads "{missing}", which does not exist and is no step\'s output.'
         )
         if self._follows_unknown_work(step):
-            yield f"{origin}: {cause}"
+            yield cause
         elif re.search(r"[*?]", missing):
-            raise InputError(cause, "For a pattern, use a parameter with {glob: PATTERN}.", origin)
+            raise InputError(cause, "For a pattern, use a parameter with {glob: PATTERN}.")
         else:
             mend = 'Check the path, or list it in the "outputs" of the step that makes it.'
-            raise InputError(cause, mend, origin)
+            raise InputError(cause, mend)
 
-    def check_folder(
-        self, step: StepSpec, key: str, template: str, origin: Origin
-    ) -> Iterator[str]:
+    def _check_folder(self, step: StepSpec, key: str, template: str) -> Iterator[str]:
         """Only a warning, since the machine that runs the task may have it."""
         if not self._follows_unknown_work(step) and (missing := self._missing(template)):
             yield (
-                f'{origin}: the {key} "{missing}" does not exist and is no step\'s output. '
+                f'the {key} "{missing}" does not exist and is no step\'s output. '
                 "A task cannot start without it."
             )
 
-    def check_line_breaks(self, inputs: list[Setting], command: Command) -> Iterator[str]:
-        for template, origin in inputs:
-            if "\n" in template or not self._multiline.isdisjoint(text.names(template)):
-                cause = "an input's path holds a line break, but $ROTA_INPUTS lists one a line."
-                if any("ROTA_INPUTS" in word for word, _ in command.argv):
-                    raise InputError(cause, "Rename the file.", origin)
-                yield f"{origin}: {cause}"
+    def _check_line_breaks(self, step: StepSpec, template: str) -> Iterator[str]:
+        if "\n" in template or not self._multiline.isdisjoint(text.names(template)):
+            cause = "an input's path holds a line break, but $ROTA_INPUTS lists one a line."
+            if any("ROTA_INPUTS" in word for word in step.argv):
+                raise InputError(cause, "Rename the file.")
+            yield cause
 
     @cached_property
     def _multiline(self) -> set[str]:
@@ -175,7 +192,8 @@ class _Files:
 
 def _canonical(template: str) -> str:
     """The same for `./a/$x` and `a/${x}`."""
-    return os.path.normpath("".join(map(spell, text.parse(template))))
+    spelt = "".join(map(spell, text.parse(template))) if "$" in template else template
+    return os.path.normpath(spelt)
 
 
 def _upwards(path: str) -> Iterator[str]:
@@ -184,7 +202,7 @@ def _upwards(path: str) -> Iterator[str]:
         path = os.path.dirname(path)
 
 
-def _shared_files(step: StepSpec, parameters: Parameters, settings: Layer) -> Iterator[str]:
+def _shared_files(step: StepSpec, parameters: Parameters, settings: Settled) -> Iterator[str]:
     if (tasks := parameters.of(step).size) == 1:
         return
     written = [("stdout", step.stdout), ("stderr", step.stderr)]
@@ -203,11 +221,13 @@ def _shared_files(step: StepSpec, parameters: Parameters, settings: Layer) -> It
             )
 
 
-def _shared_outputs(job: JobSpec, settled: Mapping[str, Layer]) -> Iterator[str]:
+def _shared_outputs(steps: list[StepSpec], settled: Mapping[str, Settled]) -> Iterator[str]:
     makers: dict[str, str] = {}
-    for step in job.steps:
+    for step in steps:
         for template in step.outputs:
-            if template.startswith("/dev/") or "ROTA_TASK" in text.names(template):
+            if template.startswith("/dev/") or (
+                "$" in template and "ROTA_TASK" in text.names(template)
+            ):
                 continue
             if (other := makers.setdefault(_canonical(template), step.name)) != step.name:
                 yield (

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec.structs import replace
 
 from rota.model.config import LOCAL, ProviderConfig
-from rota.model.draft import Layer, Passed, Refusal
+from rota.model.draft import Passed, Refusal, Settled
 from rota.model.job import JobSpec, StepSpec
 
 _Providers = Mapping[str, ProviderConfig]
@@ -13,7 +13,7 @@ _Providers = Mapping[str, ProviderConfig]
 
 def judge(
     job: JobSpec,
-    settings: Mapping[str, Layer],
+    settings: Mapping[str, Settled],
     refusals: Sequence[Refusal],
     providers: _Providers,
     has_program: Callable[[str], bool],

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from rota.model.draft import Block, Chain, JobDraft, Layer, Overrides, Rule, Rules, Setting
 from rota.planning.chains import Shape, assign_chains
-from rota.planning.layers import settle_step
 from rota.planning.rule_checks import RuleChecks, workflows_of
 
 
 class Ruled(NamedTuple):
-    settings: dict[str, Layer]
+    layers: dict[str, list[list[Layer]]]
+    """By step. Steps that have the same blocks share one list."""
     chains: dict[str, Chain]
     warnings: list[str]
     remarks: list[str]
@@ -20,7 +20,7 @@ class Ruled(NamedTuple):
 def apply_rules(
     rules: Rules, draft: JobDraft, overrides: Overrides, places: Mapping[str, Layer], shape: Shape
 ) -> Ruled:
-    """Settle the steps, with the rules among their layers."""
+    """`places` has an entry for every step."""
     workflow = _job_workflow(rules, draft, overrides)
     parse = cache(Rule.parse)
     named = {
@@ -36,15 +36,17 @@ def apply_rules(
     listed = [[step for rule in chain.tasks for step in steps.get(rule, ())] for chain in chains]
     chain_of = assign_chains(chains, listed, shape)
     layers: dict[tuple[Rule, int], list[list[Layer]]] = {}
-    settled = {}
-    for step in draft.steps:
-        rule, chain = named[step.name], chain_of.get(step.name)
+    alike: dict[tuple[tuple[int, ...], ...], list[list[Layer]]] = {}
+    found = {}
+    for step, rule in named.items():
+        chain = chain_of.get(step)
         if (key := (rule, id(chain))) not in layers:
             sides = _blocks(rules, rule, chain)
             warnings += [said for side in sides for block in side for said in block.warnings]
-            layers[key] = [[block.layer for block in side] for side in sides]
-        settled[step.name] = settle_step(draft, step, overrides, *layers[key])
-    return Ruled(settled, chain_of, warnings, list(checks.unused()))
+            ruling = [[block.layer for block in side] for side in sides]
+            layers[key] = alike.setdefault(tuple(tuple(map(id, side)) for side in ruling), ruling)
+        found[step] = layers[key]
+    return Ruled(found, chain_of, warnings, list(checks.unused()))
 
 
 def _blocks(rules: Rules, rule: Rule, chain: Chain | None) -> tuple[list[Block], list[Block]]:

@@ -34,6 +34,15 @@ class Scope:
     def input(self, setting: Setting) -> str:
         return self._template(setting, ATTEMPT_VARIABLES, gathers=True)
 
+    def has(self, name: str) -> bool:
+        return name in self.each or name in self.constants
+
+    def filled(self, template: str) -> str:
+        """With the constants put in."""
+        if "$" in template and not self.constants.keys().isdisjoint(text.names(template)):
+            return "".join(map(self._fill, text.parse(template)))
+        return template
+
     def check_shell(
         self, run: Setting, own: Collection[str], inherited: Collection[str]
     ) -> list[str]:
@@ -62,7 +71,7 @@ class Scope:
         return []
 
     def _admit(self, name: str) -> bool:
-        if name in self.each or name in self.constants:
+        if self.has(name):
             return True
         if self._tables.follows([name], self.each):
             self.each.append(name)
@@ -84,8 +93,7 @@ class Scope:
         if "$" not in template:
             return template
         try:
-            names = text.names(template)
-            for name in names:
+            for name in text.names(template):
                 if name not in self._tables:
                     self._check_variable(name, variables)
                 elif gathers and name not in self.constants:
@@ -94,8 +102,7 @@ class Scope:
                     raise self._outside(name, setting.origin)
         except InputError as error:
             raise error.at(setting.origin) from None
-        constant = any(name in self.constants for name in names)
-        return "".join(map(self._fill, text.parse(template))) if constant else template
+        return self.filled(template)
 
     def _check_variable(self, name: str, variables: frozenset[str]) -> None:
         if name in variables or name in self.constants:

@@ -6,7 +6,7 @@ from math import inf
 from typing import Any
 
 from rota.model import text
-from rota.model.draft import AUTO, UNLIMITED, Export, Layer, Setting, StepDraft
+from rota.model.draft import AUTO, UNLIMITED, Export, Layer, Setting, Settled, StepDraft
 from rota.model.errors import InputError
 from rota.model.job import Checkpoint, Request, Retries, StepSpec
 from rota.planning.environments import Environments
@@ -34,7 +34,7 @@ _CHECKPOINT = {"signal": "signal", "before": "before_s", "exit_code": "exit_code
 _PATHS = ("dir", "stdin", "stdout", "stderr", "conda", "venv", "container")
 
 
-def listed(settings: Layer, key: str) -> list[Any]:
+def listed(settings: Settled, key: str) -> list[Any]:
     return settings[key].value if key in settings else []
 
 
