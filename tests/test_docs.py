@@ -11,6 +11,7 @@ from rota.formats import nodes
 from rota.formats.config import read_config
 from rota.formats.readers import read_file
 from rota.formats.registry import FORMATS
+from rota.formats.settings import STEP_KEYS
 from tests.support.needs import ROOT
 
 DOCS = ROOT / "docs"
@@ -89,7 +90,8 @@ def test_the_reference_names_every_command_and_option():
             command = group.get_command(context, name)
             yield prefix + name
             for option in command.params:
-                yield from [flag for flag in option.opts if flag.startswith("--")][:1]
+                if isinstance(option, click.Option) and not option.hidden:
+                    yield next(flag for flag in option.opts if flag.startswith("--"))
             if isinstance(command, click.Group):
                 yield from names(command, f"{name} ")
 
@@ -103,8 +105,8 @@ def test_the_reference_names_every_key_of_a_job_file(keys, tmp_path):
         "  b: {run: x, after: {step: a}, retries: {attempts: 1}, checkpoint: {max: 1}}\n"
     )
     read_file(str(tmp_path / "job.yaml"), "job", [], {})
-    assert {"max_fails", "gpu_type", "when", "grow", "before", "glob"} <= keys
-    assert unnamed("job-file.md", keys) == set()
+    assert {"max_fails", "when", "grow", "before", "glob"} <= keys
+    assert unnamed("job-file.md", {*keys, *STEP_KEYS}) == set()
 
 
 def test_the_manuals_configs_load_and_the_reference_names_every_key(keys, tmp_path):

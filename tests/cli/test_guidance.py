@@ -1,5 +1,7 @@
 """What the commands say to somebody who is finding their way."""
 
+import re
+
 import click
 import pytest
 
@@ -20,7 +22,7 @@ def test_a_jobs_options_are_each_under_one_heading():
     run = group.get_command(CONTEXT, "run")
     text = run.get_help(click.Context(run, CONTEXT, "run")).partition("Examples:")[0]
     assert "--gpus" in text.partition("What each task needs:")[2].partition("Where:")[0]
-    starts = [line.split()[0].rstrip(",") for line in text.splitlines() if line.startswith("  -")]
+    starts = re.findall(r"(?m)^  ([^\s,]+)", text.partition("What to run:")[2])
     options = [param for param in run.params if isinstance(param, click.Option)]
     assert sorted(starts) == sorted(["--help", *(option.opts[0] for option in options)])
 

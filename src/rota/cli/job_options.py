@@ -119,7 +119,8 @@ class JobCommand(click.Command):
     allow_interspersed_args = False
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        lines = {param.name: param.get_help_record(ctx) for param in self.get_params(ctx)}
+        flags = (param for param in self.get_params(ctx) if isinstance(param, click.Option))
+        lines = {flag.name: flag.get_help_record(ctx) for flag in flags}
         sections = {
             title: [lines.pop(f"job_{option.name}") for option in options]
             for title, options in _SECTIONS.items()
