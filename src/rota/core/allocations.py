@@ -10,6 +10,7 @@ from rota.core.machine import Allocation, Machine
 from rota.core.state import State
 from rota.core.verdicts import attempt_of, note_if_cut_off, verdict
 from rota.model.description import Cause
+from rota.model.ids import allocation_id
 from rota.model.ranges import RangeSet
 from rota.model.records import Amendment, AttemptRecord, Member, Phase
 from rota.model.states import Outcome
@@ -200,6 +201,15 @@ def presume_started(state: State, machine: Machine) -> None:
         if not allocation.record.unprepared:
             for at in range(len(allocation.record.members)):
                 started(state, Started(allocation.record.id, at, state.now))
+
+
+def tell_unheard(state: State, allocation: Allocation, message: str) -> None:
+    """Word of a start may have gone with the machine, so a second run must not be a surprise."""
+    record = allocation.record
+    note = f"{allocation_id(record.id)} on {record.machine} ended with no word of it: {message}"
+    for member in record.members:
+        if member.started is None and not member.returned:
+            state.tell(allocation.job.steps[member.step], "requeued", note, member.position)
 
 
 def release(

@@ -71,6 +71,8 @@ def dropped(state: State, event: Dropped) -> None:
             step = allocation.job.steps[member.step]
             state.tell(step, "requeued", note, member.position)
             attempts.note_reschedule(state, step, member.position, record.id, front.name, note)
+    elif not unstarted:
+        allocations.tell_unheard(state, allocation, event.message)
     outcome = _OUTCOMES.get(event.cause, Outcome.LOST)
     allocations.release(state, allocation, state.now, outcome, event.message)
     if event.cause is Cause.REFUSED:

@@ -117,6 +117,8 @@ def machine_gone(state: State, event: MachineGone) -> None:
         allocations.presume_started(state, machine)
     for allocation in (*machine.lead.values(), *machine.holders.values()):
         allocation.record.cause, allocation.record.message = event.cause, message or None
+        if event.cause:
+            allocations.tell_unheard(state, allocation, message)
         allocations.release(state, allocation, state.now, outcome, message or "Its machine left.")
     state.ledger.machines.pop(machine.name, None)
     state.ledger.gone_machines.add(machine.name)

@@ -40,6 +40,8 @@ class Stragglers:
             step = first.steps[0]
             if latest.started is None or len(race) >= step.spec.replicas:
                 continue
+            if (task := step.tasks.get(latest.position)) and task.hold_next:
+                continue
             usage = step.record.usage
             due = latest.started + max(_LEAST_HEAD_START_S, usage.total_s / max(1, usage.runs))
             if due > self._state.now:
