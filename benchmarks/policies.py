@@ -1,81 +1,117 @@
 """What the default policy costs with many users and many machines.
 
-`crowd` drives a real service and runner, with durability on. `machines` drives the core alone,
-and counts its CPU time. Exits with 1 if a target is missed. Name benchmarks to run only those.
+`crowd` drives a real shared server, with durability on. `machines` drives the core alone, and
+counts its CPU time. Exits with 1 if a target is missed. Name benchmarks to run only those.
 """
 
-import asyncio
 import os
 import sys
 import tempfile
 import time
 from collections import deque
-from uuid import uuid4
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from random import Random
+from unittest.mock import patch
 
-import queue_speed
-from queue_speed import Figure
+import harness
+from harness import ROTA, SLOTS, Figure, output
 
+from rota.client.api import Client
 from rota.core import events
 from rota.core.core import Core
 from rota.core.effects import Assign
+from rota.model.access import IssuedToken, TokenRequest
 from rota.model.commit import Counters, Snapshot
 from rota.model.config import Config, ProviderConfig
-from rota.model.home import Home
 from rota.model.hooks import HookPoints
 from rota.model.job import JobSpec, Request, StepSpec, Table
 from rota.model.machine_records import Detected
-from rota.model.records import Phase
-from rota.model.states import Outcome
-from rota.service.assembly import lock_home, running_service
+from rota.model.states import Outcome, TaskState
 
-USERS = 100
+USERS = [f"u{at}" for at in range(100)]
+QUEUED = 1_000_000
 ROUNDS = 3
 WINDOW_S = 5
+MACHINES, CPUS = 1000, 100
+PLACEMENTS, PER_PASS = 20_000, 10
+SHARED = """
+[server]
+shared = true
+socket = "{folder}/rota.sock"
+listen = "127.0.0.1:0"
+allow = {users}
+
+[providers.local]
+cpus = {slots}
+"""
+AS_NOBODY = ("unshare", "--user", "--map-user=65534", "--map-group=65534")
 
 
-def submission(owner: str, tasks: int, request: Request, preemptible: bool) -> events.Submit:
+def sweep(tasks: int, request: Request, preemptible: bool = False) -> JobSpec:
     step = StepSpec(
         name="s", argv=["/bin/true"], each=["i"], request=request, preemptible=preemptible
     )
     table = Table(names=["i"], numbers=[(1, tasks, 1)])
-    spec = JobSpec(name="job", dir="/", steps=[step], tables=[table])
-    return events.Submit(spec=spec, owner=owner, token=str(uuid4()))
+    return JobSpec(name="job", dir="/", steps=[step], tables=[table])
 
 
-async def tasks_per_s(users: int, each: int) -> float:
-    """Trivial tasks on two slots, once every user has had some."""
-    with tempfile.TemporaryDirectory() as folder:
-        home, config = Home(folder, ""), Config(providers={"local": ProviderConfig(cpus=2)})
-        lock = lock_home(home)
-        async with running_service(home, config) as desk:
-            service = desk.service
-            await service.request(
-                [submission(f"u{at}", each, Request(), False) for at in range(users)]
-            )
-            jobs = list(service.state.jobs.values())
-            await service.until(lambda: all(job.counts[Phase.SUCCEEDED] for job in jobs), 60)
-            before = sum(job.counts[Phase.SUCCEEDED] for job in jobs)
-            await asyncio.sleep(WINDOW_S)
-            done = sum(job.counts[Phase.SUCCEEDED] for job in jobs) - before
-            await service.request([events.Cancel(job.id, job.everything()) for job in jobs])
-            await service.until(lambda: not service.state.jobs, None)
-        lock.release()
-        return done / WINDOW_S
+@contextmanager
+def shared_server() -> Iterator[Client]:
+    """Gives its admin. Root would need an account for each user, so it starts one that is not."""
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, ROTA_HOME=folder):
+        config = SHARED.format(folder=folder, users=USERS, slots=SLOTS)
+        Path(folder, "config.toml").write_text(config)
+        output(*(AS_NOBODY if os.geteuid() == 0 else ()), ROTA, "server", "start")
+        try:
+            yield Client()
+        finally:
+            output(ROTA, "server", "stop", "--cancel")
 
 
-def crowd() -> list[Figure]:
-    if os.geteuid() == 0:
-        sys.exit("Run crowd as an ordinary user: root would need an account for each owner.")
-    ratios = [
-        asyncio.run(tasks_per_s(USERS, 10_000)) / asyncio.run(tasks_per_s(1, 30_000))
-        for _ in range(ROUNDS)
-    ]
-    return [Figure("Throughput with 1,000,000 queued by 100 users, relative", ratios, at_least=0.8)]
+def submit_as(user: str, admin: Client, job: JobSpec) -> None:
+    issued = admin.post(IssuedToken, "/v1/tokens", TokenRequest(name=user))
+    with patch.dict(os.environ, ROTA_SERVER=issued.url or "", ROTA_TOKEN=issued.token):
+        Client().submit(job)
 
 
-def placements_per_s(machines: int, cpus: int, users: int, preemptible: bool = False) -> float:
-    """With every CPU busy, ten tasks end before each pass. All that the core does is counted."""
-    config = Config(providers={f"m{at}": ProviderConfig() for at in range(machines)})
+def tasks_per_s(jobs: list[JobSpec], left: int) -> float:
+    """With a job for each user, once all have had a turn, and with `left` queued throughout."""
+    with shared_server() as admin:
+
+        def counts(state: TaskState) -> list[int]:
+            return [job.counts.get(state, 0) for job in admin.jobs(limit=len(jobs))]
+
+        for user, job in zip(USERS, jobs, strict=False):
+            submit_as(user, admin, job)
+        while min(counts(TaskState.SUCCEEDED)) < 10:
+            time.sleep(0.5)
+        before, began = sum(counts(TaskState.SUCCEEDED)), time.perf_counter()
+        time.sleep(WINDOW_S)
+        rate = (sum(counts(TaskState.SUCCEEDED)) - before) / (time.perf_counter() - began)
+        if sum(counts(TaskState.QUEUED)) < left:
+            sys.exit("The queue grew too short for this to be a fair measure.")
+        return rate
+
+
+def crowd() -> Iterator[Figure]:
+    """Trivial tasks on two slots, against those of one user who has just enough to last."""
+    each = QUEUED // len(USERS) + 1000
+    alike = [sweep(each, Request())] * len(USERS)
+    unlike = [sweep(each, Request(mem_mib=100 + at)) for at in range(len(USERS))]
+    name = "Throughput with 1,000,000 queued by 100 users, relative"
+    for title, jobs in ((name, alike), ("The same, each asking for its own memory", unlike)):
+        alone = [sweep(40_000, jobs[0].steps[0].request)]
+        ratios = [tasks_per_s(jobs, QUEUED) / tasks_per_s(alone, 1) for _ in range(ROUNDS)]
+        yield Figure(title, ratios, at_least=0.8)
+
+
+def placements_per_s(*, preemptible: bool = False, shuffled: bool = False) -> float:
+    """Every CPU is busy, and 100 users have the rest of 1,000,000 tasks queued. Ten tasks end
+    before each pass. All that the core does is counted: the start, end and release of each task,
+    the passes, and the making of each commit. Storing the commits is not."""
+    config = Config(providers={f"m{at}": ProviderConfig() for at in range(MACHINES)})
     core, now = Core(config, HookPoints(), Snapshot(Counters(), [], [], [], [])), 1000.0
     running: deque[int] = deque()
 
@@ -85,32 +121,39 @@ def placements_per_s(machines: int, cpus: int, users: int, preemptible: bool = F
             if isinstance(effect, Assign):
                 running.append(effect.allocation.id)
                 core.apply(events.Started(effect.allocation.id, 0, now), now)
+        core.next_wake()
 
     for name in config.providers:
-        core.apply(events.MachineUp(name, Detected(cpus=cpus, mem_mib=1 << 20)), now)
-    for at in range(users):
-        core.apply(submission(f"u{at}", 1_000_000 // users, Request(), preemptible), now)
+        core.apply(events.MachineUp(name, Detected(cpus=CPUS, mem_mib=1 << 20)), now)
+    for user in USERS:
+        job = sweep(QUEUED // len(USERS), Request(), preemptible)
+        core.apply(events.Submit(spec=job, owner=user, token=user), now)
     cycle()
-    now += 60
-    began, before = time.process_time(), core.state.counters.allocation
-    for _ in range(2000):
-        now += 0.001  # The pace of the target.
-        for _ in range(min(10, len(running))):
+    if shuffled:
+        running = deque(Random(0).sample(list(running), len(running)))
+    now, outcome = now + 60, Outcome.SUCCEEDED
+    began = time.process_time()
+    for _ in range(PLACEMENTS // PER_PASS):
+        now += PER_PASS / 10_000  # The pace of the target.
+        for _ in range(PER_PASS):
             number = running.popleft()
-            core.apply(events.Ended(number, 0, now, Outcome.SUCCEEDED), now)
+            core.apply(events.Ended(number, 0, now, outcome), now)
             core.apply(events.Released(number, now), now)
         cycle()
-    return (core.state.counters.allocation - before) / (time.process_time() - began)
+    spent_s = time.process_time() - began
+    if not len(running) == len(core.state.allocations) == MACHINES * CPUS:
+        sys.exit("Not every task that ended was replaced.")
+    return PLACEMENTS / spent_s
 
 
-def machines() -> list[Figure]:
-    name = "Placements a second, with 1,000 machines and 100,000 running"
-    return [
-        Figure(name, [placements_per_s(1000, 100, USERS)], at_least=10_000),
-        Figure("The same, all preemptible", [placements_per_s(1000, 100, USERS, True)], 10_000),
-    ]
+def machines() -> Iterator[Figure]:
+    for title, how in (
+        ("Placements a second, with 1,000 machines and 100,000 running", {}),
+        ("The same, all preemptible", {"preemptible": True}),
+        ("The same, ending in a random order", {"shuffled": True}),
+    ):
+        yield Figure(title, [placements_per_s(**how)], at_least=10_000)
 
 
 if __name__ == "__main__":
-    queue_speed.BENCHMARKS = {run.__name__: run for run in (crowd, machines)}
-    sys.exit(queue_speed.main())
+    sys.exit(harness.run([crowd, machines], sys.argv[1:]))
