@@ -118,6 +118,8 @@ class Why:
 
     def _task(self, step: Step, position: int) -> Explanation:
         found = self._in_phase(step, position)
+        if step.phase_of(position) is Phase.FAILED:  # It would read as part of the failure.
+            return found
         return found._replace(lines=found.lines + dependencies.why_stale(step, position))
 
     def _in_phase(self, step: Step, position: int) -> Explanation:

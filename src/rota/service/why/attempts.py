@@ -80,7 +80,8 @@ def _usage(attempt: AttemptRecord, request: Request) -> str:
         f"It ran for {ran}" + (f" of {format_duration(request.time_s)}" if request.time_s else "")
     ]
     if attempt.cpu_s is not None:
-        parts.append(f"used {format_duration(attempt.cpu_s)} on {plural(request.cpus, 'CPU')}")
+        used = format_duration(attempt.cpu_s)
+        parts.append(f"used {used} of CPU time on {plural(request.cpus, 'CPU')}")
     if attempt.max_mem_mib is not None:
         limit = f" of {format_size(request.mem_mib)}" if request.mem_mib else ""
         parts.append(f"peaked at {format_size(attempt.max_mem_mib)}{limit} of memory")
