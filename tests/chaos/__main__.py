@@ -30,7 +30,7 @@ def main(seed, scale):
     """Kill, fill and tear during a graph of 10,000 tasks, and check every promise."""
     seed = random.randrange(10**6) if seed is None else seed
     blows = {name: round(count * scale) for name, count in _BLOWS.items()}
-    size = Size(round(2500 * scale), disk_mib=round(32 + 64 * scale), clients=50, blows=blows)
+    size = Size(round(2500 * scale), disk_mib=round(32 + 160 * scale), clients=50, blows=blows)
     print(f"seed {seed}", flush=True)
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as folder, scratch_rota(Path(folder), size) as rota:

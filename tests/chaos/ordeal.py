@@ -22,6 +22,8 @@ from tests.support.rota import Rota
 from tests.support.waiting import until
 
 _PATIENCE_S = 600
+# It soon uses up the room that is left inside the database's own files.
+_BALLAST = f"BALLAST={'x' * 100_000}"
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,9 @@ class Size:
 
 @contextmanager
 def scratch_rota(folder, size):
-    with disks.small_disk(folder / "home", size.disk_mib) as home:
-        rota = Rota(home, folder / "work")
-        rota.configure("[providers.local]\ncpus = 4\ngpus = []\n")
-        with closing(rota):
-            yield rota
+    config = "[providers.local]\ncpus = 4\ngpus = []\n"
+    with disks.small_disk(folder / "home", size.disk_mib), Rota.inside(folder, config) as rota:
+        yield rota
 
 
 class Ordeal:
@@ -98,7 +98,7 @@ class Ordeal:
         refused = False
         while not refused:
             disks.fill(filler)
-            visit = workload.submit(self._rota, self._new_visit(0))
+            visit = workload.submit(self._rota, self._new_visit(0), "--env", _BALLAST)
             self._visits.append(self._clients.submit(workload.see_through, self._rota, visit))
             refused = visit.job is None
         self._blows.kill_any(self._chance.choice(["nobody", "server", "runner"]))

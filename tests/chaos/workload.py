@@ -66,9 +66,9 @@ def insist(rota, *args):
     return done
 
 
-def submit(rota, visit):
+def submit(rota, visit, *options):
     """Only once, so that two jobs of one name show a fault."""
-    options = ["--name", visit.name, "--array", "1-2", "--priority", "1", "--hold"]
+    options = [*options, "--name", visit.name, "--array", "1-2", "--priority", "1", "--hold"]
     if done := attempt(rota, "submit", *options, "--wrap", _SCRIPT):
         visit.job = int(done.stdout)
     return visit

@@ -8,8 +8,6 @@ import pytest
 
 from rota.model.home import socket_address
 
-pytestmark = pytest.mark.unforked
-
 
 @contextmanager
 def relay(rota, spoil):

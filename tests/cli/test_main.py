@@ -7,11 +7,10 @@ import pytest
 
 from rota.cli.main import rota as group
 
-pytestmark = pytest.mark.unforked
-
 COMMANDS = group.list_commands(click.Context(group))
 
 
+@pytest.mark.unforked
 def test_version(rota):
     assert rota("--version").stdout == f"rota {version('rota')}\n"
 
@@ -30,6 +29,7 @@ def test_a_mistyped_command_gets_a_suggestion(rota):
     assert 'Did you mean "status"?' in rota("stauts", expect=2).stderr
 
 
+@pytest.mark.unforked
 def test_a_closed_pipe_ends_a_listing_quietly(rota):
     job = rota.submit("--hold", "--array", "1-50000", "--", "true")
     listing = rota.popen("tasks", job)

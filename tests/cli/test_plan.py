@@ -1,10 +1,9 @@
 import json
-import os
 import re
-import subprocess
-import sys
 
 import pytest
+
+from tests.support.rota import Rota
 
 PIPELINE = """
 params:
@@ -36,19 +35,8 @@ def plan(tmp_path):
     for name in ("b", "a"):
         (tmp_path / f"reads/{name}.fq").touch()
     (tmp_path / "job.yaml").write_text(PIPELINE)
-
-    def plan(*args, stdin="", **env):
-        return subprocess.run(
-            [sys.executable, "-c", "from rota.cli.main import main; main()", "plan", *args],
-            cwd=tmp_path,
-            env=os.environ | {"ROTA_HOME": str(tmp_path / "home")} | env,
-            input=stdin,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-
-    return plan
+    rota = Rota(tmp_path / "home", tmp_path, config=None)
+    return lambda *args, stdin="", **env: rota("plan", *args, input=stdin, env=env, expect=None)
 
 
 def test_json_gives_tasks_and_batches_and_no_secrets(plan, tmp_path):

@@ -124,7 +124,7 @@ steps:
         gate.open()
         assert terminal.exit_status() == 0
         assert "4/4 done" in terminal.text
-        assert terminal.text.endswith(": 4 tasks.\n")
+        assert terminal.text.endswith(": 4 tasks.\n`rota logs 1` prints the tasks' output.\n")
 
 
 def test_the_display_of_hundreds_of_steps_fits_the_screen_and_keeps_what_runs(rota, gate):

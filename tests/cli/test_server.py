@@ -11,8 +11,6 @@ import pytest
 from tests.support.rota import Rota
 from tests.support.waiting import alive, until
 
-pytestmark = pytest.mark.unforked
-
 
 def test_status_and_stop_never_start_a_server(rota):
     assert rota.json("server", "status")["running"] is False
@@ -29,6 +27,7 @@ def test_stop_returns_once_the_process_has_gone(rota):
     assert rota.server_pid() is None
 
 
+@pytest.mark.unforked
 def test_twenty_racing_commands_start_one_server(rota):
     racers = [rota.popen("submit", "--hold", "--", "true") for _ in range(20)]
     answers = [racer.communicate() for racer in racers]
@@ -37,6 +36,7 @@ def test_twenty_racing_commands_start_one_server(rota):
     assert "error" not in rota.server_log()
 
 
+@pytest.mark.unforked
 def test_the_server_keeps_nothing_of_the_command_that_started_it(rota):
     reading, writing = os.pipe()
     rota("status", pass_fds=[writing], env={"ROTA_HOME": "../home"})
@@ -49,6 +49,7 @@ def test_the_server_keeps_nothing_of_the_command_that_started_it(rota):
     assert links == ["/", os.devnull, *[str(rota.home / "server.log")] * 2]
 
 
+@pytest.mark.unforked
 def test_a_bad_config_is_reported_with_its_line(rota):
     rota.configure("[providers.local]\ncpsu = 2\n")
     for command in (["status"], ["server", "start"], ["server", "run"]):
@@ -83,6 +84,7 @@ def test_only_a_server_that_started_by_itself_exits_when_idle(rota, tmp_path):
     assert rota.server_pid() == kept
 
 
+@pytest.mark.unforked
 def test_run_stays_in_the_foreground_and_holds_the_home(rota):
     server = rota.popen("server", "run")
     assert until(rota.server_pid) == server.pid

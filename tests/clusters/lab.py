@@ -6,7 +6,6 @@ import shlex
 import shutil
 import signal
 import threading
-import time
 import urllib.error
 import urllib.request
 from contextlib import suppress
@@ -129,7 +128,7 @@ class Lab(Rota):
 
     def await_nothing_left(self):
         with suppress(AssertionError):
-            until(lambda: not self.leavings() or time.sleep(0.2))
+            until(lambda: not self.leavings())
         assert self.leavings() == []
         assert self.cluster.jobs() == []
 

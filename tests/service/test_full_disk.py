@@ -1,5 +1,3 @@
-from contextlib import closing
-
 import pytest
 
 from tests.support import disks
@@ -12,10 +10,7 @@ CUT = "[rota: output was cut here, since its disk is nearly full]\n"
 @pytest.fixture
 def cramped(tmp_path):
     """A rota whose home is a filesystem of 8 MiB."""
-    with (
-        disks.small_disk(tmp_path / "home", 8) as home,
-        closing(Rota(home, tmp_path / "work")) as rota,
-    ):
+    with disks.small_disk(tmp_path / "home", 8), Rota.inside(tmp_path) as rota:
         yield rota
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.rota import Rota
 from tests.support.waiting import until
 
 LAB = """
@@ -18,6 +19,12 @@ attributes = {Speed = 5}
 start = "RequestMemory <= 1024"
 """
 FOR_EVER = ("--", "sleep", "600")
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with Rota.inside(tmp_path_factory.mktemp("lab"), LAB) as rota:
+        yield rota
 
 
 def why(rota, subject, reason):
@@ -94,12 +101,12 @@ def test_it_sets_usage_against_the_request(rota):
         ),
     ],
 )
-def test_work_that_can_never_run_is_warned_of_refused_and_explained(rota, options, reason, said):
-    rota.configure(LAB)
-    assert said in rota("run", *options, "--", "true", expect=2).stderr
-    assert rota.json("status") == []
-    assert said in rota("submit", *options, "--", "true").stderr
-    assert said in why(rota, "last", reason)
+def test_work_that_can_never_run_is_warned_of_refused_and_explained(lab, options, reason, said):
+    before = lab.json("status")
+    assert said in lab("run", *options, "--", "true", expect=2).stderr
+    assert lab.json("status") == before
+    assert said in lab("submit", *options, "--", "true").stderr
+    assert said in why(lab, "last", reason)
 
 
 def test_work_that_waits_for_the_clock_is_not_called_hopeless(rota):

@@ -125,7 +125,9 @@ def _is_public(path):
 def _public_copy(folder):
     if _is_public(folder):
         return folder
-    copy = shutil.copytree(folder, public_folder() / "copy")
+    # Most of a developer's packages, by size, are these.
+    unused = shutil.ignore_patterns("playwright", "pulp", "*mypy*", "htcondor.libs", "pip")
+    copy = shutil.copytree(folder, public_folder() / "copy", ignore=unused)
     subprocess.run(["chmod", "-R", "a+rX", copy], check=True)
     return copy
 

@@ -1,7 +1,6 @@
 """Looking at a server from this process, which costs far less than a command does."""
 
 import os
-import time
 from unittest import mock
 
 from rota.client.api import Client
@@ -11,8 +10,8 @@ from tests.support.waiting import until
 
 
 def asking(question, what="the answer"):
-    """`until`, for a question that is not free."""
-    return until(lambda: question() or time.sleep(0.2), what, 120)
+    """`until`, with the patience that an engine needs."""
+    return until(question, what, 120)
 
 
 def client_of(rota):

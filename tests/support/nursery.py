@@ -11,6 +11,7 @@ import gc
 import json
 import os
 import pkgutil
+import select
 import signal
 import socket
 import subprocess
@@ -171,23 +172,37 @@ def _serve(address):
     gc.freeze()
     gc.enable()
     listener, parents = socket.socket(fileno=os.dup(0)), {}
-    signal.signal(signal.SIGCHLD, lambda *_: _report_ends(parents))
+    alarm, bell = socket.socketpair()
+    bell.setblocking(False)
+    signal.set_wakeup_fd(bell.fileno(), warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
     while True:
-        connection = listener.accept()[0]
-        order, fds, _, _ = socket.recv_fds(connection, 2**18, 3)
-        if not order:  # Whoever called has been killed.
-            connection.close()
-            continue
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
-        if (pid := os.fork()) == 0:
-            for ours in (listener, connection, *parents.values()):
-                ours.close()
+        ready = select.select([listener, alarm], [], [])[0]
+        if alarm in ready:
+            alarm.recv(4096)
+            _report_ends(parents)
+        if listener in ready:
+            _fork(listener.accept()[0], parents, [listener, alarm, bell])
+
+
+def _fork(connection, parents, ours):
+    order, fds, _, _ = socket.recv_fds(connection, 2**18, 3)
+    if not order:  # Whoever called has been killed.
+        connection.close()
+        return
+    if (pid := os.fork()) == 0:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for one in (*ours, connection, *parents.values()):
+            one.close()
+        try:
             os._exit(_become(fds, *json.loads(order)))
-        for fd in fds:
-            os.close(fd)
-        parents[pid] = connection
-        _tell(connection, pid)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
+        finally:
+            os._exit(120)  # As Python has it when its output cannot be flushed.
+    for fd in fds:
+        os.close(fd)
+    parents[pid] = connection
+    _tell(connection, pid)
 
 
 def _report_ends(parents):
@@ -219,8 +234,6 @@ def _die_with_parent():
 
 
 def _become(fds, args, env, cwd, umask, terminal):
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
     for number, fd in enumerate(fds):
         os.dup2(fd, number)
         os.close(fd)

@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import sysconfig
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from rota.runner.procs import read
@@ -24,7 +24,7 @@ class Rota:
     may_fork = True
     """False starts the installed command each time, for tests of how it starts."""
 
-    def __init__(self, home, work):
+    def __init__(self, home, work, config=DEFAULT_CONFIG):
         self.home = Path(home)
         self.work = Path(work)
         self.work.mkdir(parents=True, exist_ok=True)
@@ -32,7 +32,13 @@ class Rota:
         self.env["ROTA_HOME"] = str(self.home)
         self.env["PATH"] = f"{COMMAND.parent}{os.pathsep}{os.environ['PATH']}"
         self._children = []
-        self.configure(DEFAULT_CONFIG)
+        if config is not None:
+            self.configure(config)
+
+    @classmethod
+    def inside(cls, folder, config=DEFAULT_CONFIG):
+        """A context manager, with the home and the work both in this folder."""
+        return closing(cls(folder / "home", folder / "work", config))
 
     def __call__(self, *args, expect=0, env=None, **options):
         """Run a command to its end. `expect=None` takes any exit status."""

@@ -68,11 +68,8 @@ def chromium():
 
 @pytest.fixture(scope="module")
 def rota(chromium, tmp_path_factory):
-    top = tmp_path_factory.mktemp("web")
-    driver = Rota(top / "home", top / "work")
-    driver.configure(CONFIG)
-    yield driver
-    driver.close()
+    with Rota.inside(tmp_path_factory.mktemp("web"), CONFIG) as driver:
+        yield driver
 
 
 @pytest.fixture(scope="module")
