@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from rota.client.platforms import capacity, completed, sized, widest
 from rota.formats.config import read_config
 from rota.formats.files import label, unreadable
 from rota.formats.recorded import kind_of, read_recorded
@@ -14,7 +15,6 @@ from rota.model.config import LOCAL, PEER, Config, ProviderConfig
 from rota.model.errors import InputError, Origin
 from rota.model.home import Home
 from rota.model.job import StepSpec
-from rota.model.platform import Platform
 from rota.model.units import format_duration, plural
 from rota.model.workload import MAX_SIMULATED_TASKS, Arrival, Replay, Workload
 
@@ -58,8 +58,8 @@ def scenario(choice: Choice) -> tuple[Workload, Config]:
     if is_word and choice.workload == HISTORY:
         workload, seen = _history(choice)
         if config is None:
-            return workload, _sized(seen, workload, choice, own=True)
-        config = _completed(config, seen)
+            return workload, sized(seen, workload, choice.config, own=True)
+        config = completed(config, seen)
     else:
         workload = _read(choice, config or Config())
     if workload.tasks > MAX_SIMULATED_TASKS:
@@ -68,9 +68,9 @@ def scenario(choice: Choice) -> tuple[Workload, Config]:
             "Simulate a part of it.",
         )
     if config is None and not workload.cpus:
-        choice = choice._replace(config=Home.find().config_file)
-        return workload, _sized(read_config(choice.config or ""), workload, choice, own=True)
-    return workload, _sized(config or Config(), workload, choice)
+        own = Home.find().config_file
+        return workload, sized(read_config(own), workload, own, own=True)
+    return workload, sized(config or Config(), workload, choice.config)
 
 
 def _lent_out(workload: Workload, config: Config) -> Workload:
@@ -166,27 +166,14 @@ def _synthetic(choice: Choice, config: Config | None) -> tuple[Workload, Config]
     if choice.load and isnan(choice.load):
         raise InputError("this is not a number.", "Write it like 0.8.", Origin("--load"))
     blank = Workload(name="", arrivals=[], cpus=Recipe().cpus)
-    config = _sized(config or Config(), blank, choice)
+    config = sized(config or Config(), blank, choice.config)
     usable = [one for one in config.providers.values() if one.default] or config.providers.values()
     stated = {name: value for name in ("jobs", "users", "load") if (value := getattr(choice, name))}
     recipe = Recipe(
-        cpus=max(round(sum(map(_capacity, usable))), 1), widest=max(map(_widest, usable)), **stated
+        cpus=max(round(sum(map(capacity, usable))), 1), widest=max(map(widest, usable)), **stated
     )
     workload = replace(synthetic(recipe, choice.seed), notes=blank.notes)
     return _lent_out(workload, config), config
-
-
-def _capacity(provider: ProviderConfig) -> float:
-    """The CPUs of speed 1 that rota can hope to get there."""
-    platform = provider.platform
-    cpus = (provider.cpus or 1) * platform.nodes * (1 - platform.load)
-    if provider.mode != "direct":
-        cpus = min(cpus, provider.pilot.cpus * provider.pilot.max)
-    return cpus * platform.speed
-
-
-def _widest(provider: ProviderConfig) -> int:
-    return (provider.cpus or 1) if provider.mode == "direct" else provider.pilot.cpus
 
 
 def _history(choice: Choice) -> tuple[Workload, Config]:
@@ -198,92 +185,3 @@ def _history(choice: Choice) -> tuple[Workload, Config]:
     if not replay.workload.arrivals:
         raise InputError("no task has run in that history yet.", "Run something first.")
     return replay.workload, replay.config
-
-
-def _completed(config: Config, seen: Config) -> Config:
-    """A provider of no stated size has the one that the server last saw."""
-    providers = dict(config.providers)
-    for name, provider in config.providers.items():
-        if not provider.cpus and (known := seen.providers.get(name)):
-            nodes = provider.platform.nodes if provider.platform.nodes > 1 else known.platform.nodes
-            providers[name] = replace(
-                provider,
-                cpus=known.cpus,
-                mem_mib=provider.mem_mib or known.mem_mib,
-                gpus=known.gpus if provider.gpus is None else provider.gpus,
-                attributes=known.attributes | provider.attributes,
-                platform=replace(provider.platform, nodes=nodes),
-            )
-    return replace(config, providers=providers)
-
-
-def _sized(config: Config, workload: Workload, choice: Choice, own: bool = False) -> Config:
-    """With a size for every provider. Only the user's `own` platform includes this machine."""
-    providers = dict(config.providers)
-    origin = Origin(choice.config) if choice.config else None
-    left_out = _unsized(providers) if own else _left_out(providers, origin)
-    for name in left_out:
-        del providers[name]
-        workload.notes.append(f"{name} is left out, since the config does not give its cpus.")
-    for name, provider in providers.items():
-        if provider.engine == LOCAL and (own or not (provider.cpus or workload.cpus)):
-            providers[name] = _as_detected(provider)
-        elif not provider.cpus and provider.mode != "direct":
-            providers[name] = _with_room_for_pilots(provider)
-        elif not provider.cpus:
-            providers[name] = replace(provider, cpus=workload.cpus)
-    if not providers and left_out:
-        raise _unknown_size(left_out[0], origin)
-    if not providers:
-        raise InputError("there is no provider to simulate.", "Add one, with cpus.", origin)
-    return replace(config, providers=providers)
-
-
-def _unsized(providers: dict[str, ProviderConfig]) -> list[str]:
-    return [
-        name
-        for name, one in providers.items()
-        if one.engine != LOCAL and one.mode == "direct" and not one.cpus
-    ]
-
-
-def _left_out(providers: dict[str, ProviderConfig], origin: Origin | None) -> list[str]:
-    """What a file does not size, unless it is plainly meant to be simulated."""
-    unsized, bare = _unsized(providers), providers.get(LOCAL) == ProviderConfig()
-    nothing_else = bare and len(providers) == len(unsized) + 1
-    for name in unsized:
-        one = providers[name]
-        if one.platform != Platform() or (nothing_else and one.engine != PEER):
-            raise _unknown_size(name, origin)
-    return [LOCAL, *unsized] if bare and not nothing_else else unsized
-
-
-def _unknown_size(name: str, origin: Origin | None) -> InputError:
-    return InputError(
-        f"a simulation needs to know how large {name} is.",
-        "Give it cpus, which are those of one node, and nodes.",
-        origin,
-    )
-
-
-def _as_detected(provider: ProviderConfig) -> ProviderConfig:
-    from rota.runner import machine
-
-    return replace(
-        provider,
-        cpus=provider.cpus or machine.cpus(),
-        mem_mib=provider.mem_mib or machine.mem_mib(),
-        attributes={**machine.attributes(), **provider.attributes},
-    )
-
-
-def _with_room_for_pilots(provider: ProviderConfig) -> ProviderConfig:
-    from rota.model.config import Gpu
-
-    pilot, platform = provider.pilot, provider.platform
-    return replace(
-        provider,
-        cpus=pilot.cpus,
-        gpus=provider.gpus or [Gpu(str(at), pilot.gpu_type) for at in range(pilot.gpus)],
-        platform=replace(platform, nodes=pilot.max) if platform.nodes == 1 else platform,
-    )
