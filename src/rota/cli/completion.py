@@ -19,10 +19,9 @@ _SAFE_WORD = re.compile(r"\w[\w./+-]*")
 @click.command(
     epilog="""\b
 Examples:
-  rota completion bash > ~/.local/share/bash-completion/completions/rota
-  rota completion zsh > ~/.zfunc/_rota          with ~/.zfunc in $fpath
-  rota completion fish > ~/.config/fish/completions/rota.fish
-  eval "$(rota completion bash)"                for this shell only"""
+  eval "$(rota completion bash)"    in ~/.bashrc
+  eval "$(rota completion zsh)"     in ~/.zshrc, after compinit
+  rota completion fish | source     in ~/.config/fish/config.fish"""
 )
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context

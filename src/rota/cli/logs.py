@@ -68,8 +68,9 @@ def logs(
         raise NotFoundError(f"task {first[0].id} has no attempt {attempt}: it has had {had}.")
 
     most_attempts, printed = 0, False
+    problems: set[str] = set()
     for task in tasks:
-        for at, data in enumerate(_output(client, task, stream, attempt, follow)):
+        for at, data in enumerate(_output(client, task, stream, attempt, follow, problems)):
             if several and at == 0:
                 _print_heading(f"{task.id} {wording.params(task.params)}".rstrip())
             write_bytes(sys.stdout, data)
@@ -79,7 +80,7 @@ def logs(
         raise NotFoundError(f"no task has an attempt {attempt}: the most is {most_attempts}.")
     if not (most_attempts or follow):
         note(f"Nothing has started, so there is no output. Try `rota why {first[0].id}`.")
-    elif not printed and sys.stdout.isatty():
+    elif not (printed or problems) and sys.stdout.isatty():
         note(f"Nothing was written to {stream}." + ("" if stderr else " Try --stderr."))
 
 
@@ -149,8 +150,14 @@ def _without_crowds(client: Client, selection: Selection, follow: bool) -> Selec
 
 
 def _output(
-    client: Client, task: TaskView, stream: Stream, attempt: int | None, follow: bool
+    client: Client,
+    task: TaskView,
+    stream: Stream,
+    attempt: int | None,
+    follow: bool,
+    told: set[str],
 ) -> Iterator[bytes]:
+    """A problem that is among those `told`, as when a job's logs have expired, is not repeated."""
     this = Selection(ids=[task.id])
     while len(task.attempts) < (attempt or 1):
         if not follow or task.state in wording.ENDED:
@@ -166,5 +173,6 @@ def _output(
     while follow and not reader.ended:
         client.progress(this, _POLL_S)
         yield from reader.read()
-    if reader.problem:
+    if reader.problem and reader.problem not in told:
+        told.add(reader.problem)
         warn(reader.problem)

@@ -52,7 +52,7 @@ _SECTIONS = {
     "Set up": {
         "doctor": ("doctor", "Check the config, and send a probe through each provider."),
         "login": ("login", "Log in to a provider whose ssh asks for a password or a code."),
-        "stand-ins": ("stand_ins", "Write sbatch and its kin, for tools that speak only Slurm."),
+        "stand-ins": ("stand_ins", "Write sbatch and its kin for tools that speak only Slurm."),
         "token": ("token", "Make, list or revoke tokens for reaching a server."),
         "server": ("server", "Start, stop, back up or ask after the server."),
         "eval": ("evaluate", "Evaluate a ClassAd expression."),
