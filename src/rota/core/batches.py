@@ -8,7 +8,8 @@ from bisect import bisect_left
 from collections import Counter
 from functools import lru_cache
 
-from rota.core.job import Batch, BatchLane, Part, Step
+from rota.core.job import Step
+from rota.core.lane import Batch, BatchLane, Part
 from rota.core.state import State
 from rota.model.batch import UNLIMITED_S, merged
 from rota.model.job import Request

@@ -9,7 +9,7 @@ from rota.core.job import Job, Step
 from rota.core.policy.sizing import sized
 from rota.core.profiles import first_profile
 from rota.core.state import State
-from rota.model.ranges import RangeSet
+from rota.model.ranges import RangeSet, Span
 from rota.model.records import JobRecord, Phase, Profile, Usage
 from rota.model.states import JobState, When
 from rota.model.steps import up_to_date
@@ -48,6 +48,12 @@ def submit(state: State, event: Submit) -> int:
         step.enter(step.everything(), phase)
         if phase is _QUEUED:
             state.queue.update(step)
+    if done or job.record.awaiting or job.batches or event.hook_errors or event.past_usage:
+        _apply_exceptions(state, job, event, done)
+    return job.id
+
+
+def _apply_exceptions(state: State, job: Job, event: Submit, done: dict[int, list[Span]]) -> None:
     for at, error in event.hook_errors.items():
         step = job.steps[at]
         step.record.hook_error = error
@@ -63,7 +69,6 @@ def submit(state: State, event: Submit) -> int:
         open_gates(state, job, event.ended_jobs)
     elif job.batches:
         state.unsettle(job.batches)
-    return job.id
 
 
 def first_phases(job: Job, done: Container[int]) -> Iterator[tuple[Step, Phase]]:

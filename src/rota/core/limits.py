@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from rota.core.consumers import Budget
-from rota.core.job import BatchLane, Category, Job, Lane, Step
+from rota.core.job import Job, Step
+from rota.core.lane import BatchLane, Lane
+from rota.core.step import Category
 from rota.model.errors import InputError
 from rota.model.limits import MAX_NUMBER
 from rota.model.records import UNSTARTED, Phase

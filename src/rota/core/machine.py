@@ -17,7 +17,8 @@ from rota.model.records import AllocationRecord, Profile
 if TYPE_CHECKING:
     from rota.classad import Ad
     from rota.core.accounts import Accounts
-    from rota.core.job import Job, Lane, Step
+    from rota.core.job import Job, Step
+    from rota.core.lane import Lane
 
 STARTING = "its runner is starting"
 

@@ -3,7 +3,8 @@
 from rota.core.batches import link_members
 from rota.core.effects import Assign, Prepare
 from rota.core.front import Front
-from rota.core.job import BatchLane, Job, Lane
+from rota.core.job import Job
+from rota.core.lane import BatchLane, Lane
 from rota.core.machine import Allocation, Machine, Shape
 from rota.core.policy.lead import shape_key
 from rota.core.policy.placement import Placement

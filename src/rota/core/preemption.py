@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from rota.core.job import Lane
+from rota.core.lane import Lane
 from rota.core.limits import limits_on
 from rota.core.machine import Allocation, Machine
 from rota.core.policy.base import Tally

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from rota.core.accounts import Accounts
-from rota.core.job import Lane, Step
+from rota.core.job import Step
+from rota.core.lane import Lane
 from rota.core.machine import Machine
 from rota.core.policy.health import unwanted_machines
 from rota.core.policy.matching import Matcher, Matches

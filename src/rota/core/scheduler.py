@@ -4,7 +4,7 @@ from itertools import islice
 from math import inf
 
 from rota.core import allocations, placing
-from rota.core.job import Lane
+from rota.core.lane import Lane
 from rota.core.machine import Machine
 from rota.core.policy.allowances import Allowances
 from rota.core.policy.backfill import Reservation

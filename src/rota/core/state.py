@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from rota.core.accounts import Accounts
 from rota.core.front import Front
-from rota.core.job import Batch, Job, Step
+from rota.core.job import Job, Step
+from rota.core.lane import Batch
 from rota.core.ledger import Ledger
 from rota.core.machine import Allocation, Machine
 from rota.core.policy.matching import Matcher
@@ -106,7 +107,7 @@ class State:
                 self.unsettle(step.watchers.pop(position))
 
     def advance(self, step: Step, position: int, source: Phase, target: Phase) -> None:
-        """A quick `move` for one task that has not ended, to any phase but queued."""
+        """A quick `move`: one task goes from its lane to an allocation, or on towards its end."""
         step.advance(position, source, target)
         ledger = self.ledger
         ledger.jobs[step.job] = ledger.chunks[step, position // CHUNK] = None

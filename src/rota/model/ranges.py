@@ -83,14 +83,17 @@ class RangeSet:
         if start >= stop:
             return []
         bounds = self._bounds
+        if len(bounds) == 2:
+            low, high = bounds
+            if high <= start or stop <= low:
+                return []
+            return [(low if low > start else start, high if high < stop else stop)]
         low, high = bisect_right(bounds, start), bisect_left(bounds, stop)
         bounds = bounds[low:high]
         if low & 1:
             bounds.insert(0, start)
         if high & 1:
             bounds.append(stop)
-        if len(bounds) == 2:
-            return [(bounds[0], bounds[1])]
         edges = iter(bounds)
         return list(zip(edges, edges, strict=True)) if bounds else []
 

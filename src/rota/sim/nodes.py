@@ -43,11 +43,12 @@ class Node:
         if self._platform.power_down and self._users == 1 and self._log_sleep(now):
             self._awake_from = now + self._platform.power_down.wake_s
             self.log.waking.append((now, self._awake_from))
-        return max(now, self._awake_from)
+        return now if now >= self._awake_from else self._awake_from
 
     def vacate(self) -> None:
         self._users -= 1
-        self._idle_since = max(self._world.now, self._awake_from)
+        if self._platform.power_down:
+            self._idle_since = max(self._world.now, self._awake_from)
 
     def _log_sleep(self, until: float) -> bool:
         """A node sleeps unnoticed: only when it is next needed does it turn out to have slept."""

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+from msgspec import Struct
+
 from rota.core.effects import Assign, Order, Recall
 from rota.core.events import Ended, Recalled, Released, Started
 from rota.model.records import AllocationRecord, Member
@@ -11,20 +13,19 @@ from rota.runner.protocol import LEAD_PATIENCE_S
 from rota.sim.nodes import Node
 from rota.sim.world import RunTimes, Server
 
+_SUCCESS = Outcome.SUCCEEDED
 
-class _Held:
-    __slots__ = ("member", "record", "since")
 
-    def __init__(self, record: AllocationRecord) -> None:
-        self.record = record
-        self.member = -1
-        """The one that was started last."""
-        self.since: float | None = None
-        """Since when that one runs, if it does."""
+class _Held(Struct):
+    record: AllocationRecord
+    member: int = -1
+    """The one that was started last."""
+    since: float | None = None
+    """Since when that one runs, if it does."""
 
 
 def _succeeded(members: list[Member], places: list[int]) -> bool:
-    return all(members[at].outcome is Outcome.SUCCEEDED for at in places)
+    return all(members[at].outcome is _SUCCESS for at in places)
 
 
 class Runner:
@@ -103,13 +104,15 @@ class Runner:
     def _go_on(self, held: _Held) -> None:
         record, now = held.record, self._world.now
         members = record.members
-        for at in range(held.member + 1, 0 if record.recalled else len(members)):
+        at = held.member + 1
+        while at < len(members) and not record.recalled:
             after = members[at].after
             if not after or _succeeded(members, after):
                 held.member = at
                 self._server.mention(Started(record.id, at, now))
                 self._run(held, now)
                 return
+            at += 1
         self._release(held)
 
     def _run(self, held: _Held, since: float) -> None:
@@ -120,7 +123,7 @@ class Runner:
 
     def _finish(self, held: _Held) -> None:
         if held.since is not None:  # Otherwise it was stopped first.
-            self._end(held, Outcome.SUCCEEDED)
+            self._end(held, _SUCCESS)
 
     def _end(self, held: _Held, outcome: Outcome) -> None:
         self._stop(held)

@@ -7,7 +7,7 @@ from math import inf
 from typing import Protocol
 
 from rota.core.core import Core
-from rota.core.effects import Assign, Order, Recall, StartPilot, StopPilot
+from rota.core.effects import Assign, JobEnded, Order, Recall, StartPilot, StopPilot
 from rota.core.events import Event
 from rota.core.ledger import Ledger
 from rota.model.commit import Counters, Snapshot
@@ -85,6 +85,8 @@ class Server:
         if self.on_changes:
             self.on_changes(ledger)
         for effect in ledger.effects:
+            if type(effect) is JobEnded:
+                continue
             if isinstance(effect, _ABOUT_ALLOCATIONS):
                 if effect.allocation.finished is None:
                     self.providers[provider_of(effect.allocation.machine)].perform(effect)

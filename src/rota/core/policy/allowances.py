@@ -1,7 +1,7 @@
 """Keeping what a limit allows for a large task, or small ones would use it up for ever."""
 
 from rota.core.consumers import Budget
-from rota.core.job import Lane
+from rota.core.lane import Lane
 from rota.core.limits import RUNNING, Limit
 from rota.core.queue import TaskClass
 

@@ -5,7 +5,7 @@ from operator import itemgetter
 
 from msgspec import Struct
 
-from rota.core.job import Lane
+from rota.core.lane import Lane
 from rota.core.machine import Machine
 from rota.core.room import Room, Shortfall, other_demand
 from rota.model.job import Request

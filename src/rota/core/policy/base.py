@@ -12,7 +12,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from rota.core.consumers import Amounts, Consumer
-from rota.core.job import Lane
+from rota.core.lane import Lane
 from rota.core.machine import Allocation
 from rota.core.policy.line import Key, Line, Walk
 from rota.core.queue import TaskClass

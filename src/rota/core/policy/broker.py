@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import inf
 
 from rota.core.front import Front
-from rota.core.job import BatchLane, Lane
+from rota.core.lane import BatchLane, Lane
 from rota.core.machine import Allocation, Machine
 from rota.core.policy.matching import Matches
 from rota.core.room import CPUS, Room, Shortfall

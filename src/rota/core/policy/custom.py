@@ -6,7 +6,7 @@ from collections.abc import Callable
 from math import inf, isnan
 from typing import TYPE_CHECKING, NamedTuple
 
-from rota.core.job import Lane
+from rota.core.lane import Lane
 from rota.core.policy.base import Policy, Reserves
 from rota.core.policy.line import Key
 from rota.core.queue import TaskClass

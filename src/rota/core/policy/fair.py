@@ -14,7 +14,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from rota.core.consumers import OWN, UNKNOWN_RUN_S, Consumer
-from rota.core.job import Lane
+from rota.core.lane import Lane
 from rota.core.policy.base import ANY, NONE, Policy, Reserves, Tally, granted
 from rota.core.policy.line import Key, Line, Lines, Walk
 from rota.core.queue import TaskClass

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable
 
-from rota.core.job import BatchLane, Lane, Step
+from rota.core.job import Step
+from rota.core.lane import BatchLane, Lane
 from rota.core.limits import has_own_limits
 from rota.core.machine import Machine
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from rota.core.job import Lane
+from rota.core.lane import Lane
 from rota.core.limits import limits_reached, on_trial
 from rota.core.machine import Machine
 from rota.core.policy.base import Policy

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from rota.core.consumers import Consumer
-from rota.core.job import Lane
+from rota.core.lane import Lane
 from rota.core.machine import Allocation
 from rota.core.policy.base import ANY, NONE, Candidates, Policy, Reserves, Tally
 from rota.core.policy.line import Key

@@ -6,7 +6,7 @@ from math import inf
 from typing import NamedTuple
 
 from rota.core.front import Front
-from rota.core.job import Lane
+from rota.core.lane import Lane
 from rota.core.limits import may_start
 from rota.core.machine import Machine
 from rota.core.room import CPUS, Room, Shortfall

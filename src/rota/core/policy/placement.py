@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from rota.core.consumers import Budget
-from rota.core.job import Lane
+from rota.core.lane import Lane
 from rota.core.limits import Limit, has_own_limits, limits_reached, on_trial
 from rota.core.machine import Machine
 from rota.core.policy.allowances import Allowances

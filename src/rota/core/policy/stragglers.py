@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import inf
 
-from rota.core.job import Lane
+from rota.core.lane import Lane
 from rota.core.limits import may_start
 from rota.core.machine import Allocation, Machine
 from rota.core.policy.placement import Placement

@@ -6,7 +6,8 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from rota.core.consumers import Budget
-from rota.core.job import Job, Lane
+from rota.core.job import Job
+from rota.core.lane import Lane
 from rota.core.limits import Limit
 from rota.core.policy.base import Policy
 from rota.core.policy.line import Walk

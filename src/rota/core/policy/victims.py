@@ -8,7 +8,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from rota.core.consumers import OWN, Consumer
-from rota.core.job import Lane
+from rota.core.lane import Lane
 from rota.core.machine import Allocation, Machine
 from rota.core.policy.base import ANY, NONE, Policy, Tally
 from rota.core.preemption import Claims, Eviction

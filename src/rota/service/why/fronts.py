@@ -2,7 +2,8 @@
 
 from rota.core.allocations import holding
 from rota.core.front import Front
-from rota.core.job import Job, Lane, Step
+from rota.core.job import Job, Step
+from rota.core.lane import Lane
 from rota.core.machine import Allocation, Machine
 from rota.core.policy.broker import expected_wait_s
 from rota.core.policy.matching import Matches

@@ -5,7 +5,8 @@ from collections import Counter
 from rota.classad import Clause, explain, parse
 from rota.core.ads import job_ad
 from rota.core.front import Front
-from rota.core.job import Job, Lane
+from rota.core.job import Job
+from rota.core.lane import Lane
 from rota.core.machine import Machine
 from rota.core.policy.matching import STEPS_PER_TURN, Matches, Mismatch, Reach, reach
 from rota.core.room import GPUS, TIME, Shortfall

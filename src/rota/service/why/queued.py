@@ -1,6 +1,7 @@
 """Why a task that is ready has not started."""
 
-from rota.core.job import Job, Lane, Step
+from rota.core.job import Job, Step
+from rota.core.lane import Lane
 from rota.core.limits import limits_reached, on_trial
 from rota.core.machine import Machine
 from rota.core.policy.base import Reserves

@@ -3,7 +3,8 @@
 from collections import Counter
 
 from rota.core.consumers import Budget, Consumer
-from rota.core.job import Category, Job, Lane
+from rota.core.job import Job
+from rota.core.lane import Lane
 from rota.core.limits import RUNNING, Limit, may_start
 from rota.core.machine import Machine
 from rota.core.policy.base import granted
@@ -12,6 +13,7 @@ from rota.core.policy.victims import Search
 from rota.core.queue import TaskClass
 from rota.core.shares import deserved_shares
 from rota.core.state import State
+from rota.core.step import Category
 from rota.model.ids import allocation_id
 from rota.model.ranges import RangeSet
 from rota.model.units import format_duration, plural
