@@ -106,6 +106,7 @@ Examples:
 def purge(selection: Selection, everything: bool, as_json: bool) -> None:
     """Forget whole, finished jobs, with their history and the logs that rota kept.
 
-    Outputs, and logs that went to files of yours, are never deleted.
+    Outputs, and logs that went to files of yours, are never deleted. Here --state is the job's
+    own: succeeded, failed or cancelled. To have this done by age or size, set [retention].
     """
     act(Verb.PURGE, Action(selection=selection), everything, as_json)

@@ -6,15 +6,18 @@ from collections.abc import Iterator, Sequence
 
 import click
 
+from rota.cli import home_size
+from rota.cli.arguments import amount
 from rota.cli.output import harmless, harmless_lines, json_option, paint, print_json
 from rota.cli.staleness import MEND, staleness
 from rota.client import providers as routes
 from rota.client.api import Client
 from rota.client.probes import probe
-from rota.model.errors import InputError, Origin
+from rota.model.errors import InputError
 from rota.model.provider_views import Check
-from rota.model.units import parse_duration, plural
+from rota.model.units import plural
 
+_LOGS_COUNTED = 200_000
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": "dim"}
 
 
@@ -33,10 +36,7 @@ def doctor(names: Sequence[str], timeout: str, as_json: bool) -> None:
     A probe is a real job of one short task, which is forgotten afterwards. The exit status is 1 if
     anything failed, and 2 if that is the config.
     """
-    try:
-        timeout_s = parse_duration(timeout)
-    except InputError as error:
-        raise error.at(Origin("--timeout")) from None
+    timeout_s = amount("--timeout", timeout, "time")
     found = []
     for check in _examine(names, timeout_s):
         found.append(check)
@@ -56,6 +56,7 @@ def _examine(names: Sequence[str], timeout_s: int) -> Iterator[Check]:
             return
     yield _server(client)
     if not names:
+        yield from _size(client)
         yield from client.get(list[Check], "/v1/peers/checks")
     sound = []
     for provider in routes.providers(client, names):
@@ -76,7 +77,7 @@ def _config(path: str) -> Check:
         return Check(
             provider=None, check="config", state="failed", message=message, mend=error.mend
         )
-    source = path if os.path.exists(path) else f"no {path}, so the defaults"
+    source = path if os.path.exists(path) else f"{path} does not exist, so the defaults hold"
     message = f"{source}: {plural(len(config.providers), 'provider')}"
     if not config.providers:
         mend = "Enable one, or nothing can run."
@@ -91,6 +92,26 @@ def _server(client: Client) -> Check:
     if stale := staleness(client, view):
         return Check(provider=None, check="server", state="failed", message=stale, mend=MEND)
     return Check(provider=None, check="server", state="ok", message=f"rota {view.version} answers")
+
+
+def _size(client: Client) -> Iterator[Check]:
+    view = client.server()
+    if size := home_size.measure(client.connection, view.home, _LOGS_COUNTED):
+        if size.is_large and not _is_limited(client):
+            mend = "To have old jobs and logs removed, set limits under [retention] in the config."
+            yield Check(provider=None, check="home", state="warning", message=str(size), mend=mend)
+        else:
+            yield Check(provider=None, check="home", state="ok", message=str(size))
+
+
+def _is_limited(client: Client) -> bool:
+    from rota.formats.config import read_config
+    from rota.model.config import RetentionConfig
+
+    connection = client.connection
+    return connection.is_own and (
+        read_config(connection.home.config_file).retention != RetentionConfig()
+    )
 
 
 def _print(check: Check) -> None:

@@ -1,24 +1,30 @@
 """`rota server start`, `stop`, `restart`, `status`, `run` and `unit`."""
 
+import gc
 import os
 import sys
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import click
 
-from rota.cli import wording
+from rota.cli import backups, home_size, wording
 from rota.cli.output import json_option, note, print_error, print_fields, print_json, warn
 from rota.cli.staleness import warn_if_stale
 from rota.client import launch, wire
 from rota.client.api import Client
 from rota.client.connection import Connection, NoServerError
-from rota.model.errors import InputError, UnavailableError
+from rota.model.errors import InputError, Origin, RotaError, UnavailableError
 from rota.model.home import Home
 from rota.model.views import ServerView
 
+if TYPE_CHECKING:
+    from rota.model.config import Config
+
 _ANSWER_WAIT_S = 10
 _STOP_WAIT_S = 120
+_LOGS_COUNTED = 20_000
 
 
 @click.group(
@@ -26,14 +32,19 @@ _STOP_WAIT_S = 120
 Examples:
   rota server status
   rota server restart          take up a changed config or an upgrade; tasks carry on
-  rota server stop --cancel    end everything"""
+  rota server stop --cancel    end everything
+  rota server backup FILE      save the queue and its history"""
 )
 def server() -> None:
-    """Start, stop or ask after the server.
+    """Start, stop, back up or ask after the server.
 
     You seldom need to: your own server starts on first use, and exits when it has long been
     idle. A shared one is started by its admin.
     """
+
+
+server.add_command(backups.backup)
+server.add_command(backups.restore)
 
 
 def _client(timeout_s: float = _ANSWER_WAIT_S) -> Client:
@@ -114,12 +125,33 @@ def restart(as_json: bool) -> None:
             "Restart its service; or unset ROTA_SERVER, and set ROTA_HOME to that server's home.",
         )
     launch.check_is_ours(connection.home)
-    read_config(connection.home.config_file)  # A mistake there must not cost a working server.
+    # A mistake there must not cost a working server.
+    _check_files(read_config(connection.home.config_file), connection.home.config_file)
     old = _look(client)
     if old.running:
         _stop(old, cancel=False, restarting=True)
-    launch.start(connection.home, exit_when_idle=False)
+    try:
+        launch.start(connection.home, exit_when_idle=False)
+    except RotaError as error:
+        if not old.running:
+            raise
+        mend = f"{error.mend} The server is now stopped; running tasks carry on.".lstrip()
+        raise type(error)(error.cause, mend, error.origin) from None
     _announce(client, f"{'Restarted' if old.running else 'Started'} the server", as_json)
+
+
+def _check_files(config: "Config", origin: str) -> None:
+    policy = config.sharing.policy
+    named = (
+        *config.hooks,
+        config.access.cert,
+        config.access.key,
+        policy.endswith(".py") and policy,
+    )
+    for path in named:
+        if path and not os.access(path, os.R_OK):
+            cause = f"cannot read {path}, which it names."
+            raise InputError(cause, "Check the path. The server was left as it is.", Origin(origin))
 
 
 def _stop(view: ServerView, cancel: bool, restarting: bool = False) -> None:
@@ -152,6 +184,9 @@ def status(as_json: bool) -> None:
     client = _client()
     view = _look(client)
     connection = client.connection
+    if size := home_size.measure(connection, view.home, _LOGS_COUNTED):
+        view.database_mib = size.database_mib
+        view.logs_mib = None if size.uncounted else size.logs_mib
     if as_json:
         print_json(view)
         return
@@ -163,6 +198,7 @@ def status(as_json: bool) -> None:
             "Started": view.started
             and f"{wording.date(view.started)} ({wording.ago(view.started)})",
             "Home": view.home,
+            "Size": size and f"{size}{' (to limit it, set [retention])' * size.is_large}",
             "Socket": view.socket if view.running else connection.route.name,
             "URL": view.url,
             "Certificate": view.fingerprint and f"SHA-256 {view.fingerprint}",
@@ -176,11 +212,12 @@ def status(as_json: bool) -> None:
     warn_if_stale(client, view)
 
 
-@server.command()
+@server.command(short_help="Run a server in the foreground.")
 @click.option("--detach", is_flag=True, hidden=True)
 @click.option("--exit-when-idle", is_flag=True, hidden=True)
 def run(detach: bool, exit_when_idle: bool) -> None:
     """Run a server in the foreground, logging to stderr, as a service manager expects."""
+    gc.disable()  # Until it serves: collections are a seventh of a server's start.
     home = Home.find()
     if detach:
         from rota.runner.inheritance import lift_cpu_time_limit
@@ -205,7 +242,7 @@ def run(detach: bool, exit_when_idle: bool) -> None:
         sys.exit(launch.HOME_IS_BUSY)
 
 
-@server.command()
+@server.command(short_help="Print a systemd unit for a shared server.")
 def unit() -> None:
     """Print a systemd unit for a shared server that runs this copy of rota."""
     from importlib.resources import files

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import click
 
-from rota.cli.arguments import complete_id, namespace_option, state_option
+from rota.cli.arguments import Whole, complete_id, namespace_option, state_option
 from rota.cli.output import json_option, print_encoded_json
 from rota.client.connection import Connection
 from rota.client.jobs import encoded_jobs
-from rota.model.limits import MAX_NUMBER
 from rota.model.states import JobState
 
 _FINISHED_SHOWN = 10
@@ -28,7 +27,7 @@ Examples:
 @click.option(
     "-n",
     "--limit",
-    type=click.IntRange(0, MAX_NUMBER),
+    type=Whole(0),
     metavar="N",
     help=f"List the latest N finished jobs: by default {_FINISHED_SHOWN}, or with --json all.",
 )

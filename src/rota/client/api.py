@@ -15,6 +15,7 @@ from rota.model.errors import InputError, UnavailableError
 from rota.model.job import JobSpec
 from rota.model.limits import MAX_SUBMISSION_BYTES
 from rota.model.requests import Action, Selection, StopRequest, Submission, Verb
+from rota.model.steps import compact
 
 Stream = Literal["stdout", "stderr"]
 T = TypeVar("T")
@@ -28,7 +29,8 @@ class Client:
 
     def submit(self, job: JobSpec, *, refuse_unrunnable: bool = False) -> views.Submitted:
         token = os.urandom(16).hex()
-        submission = Submission(job=job, token=token, refuse_unrunnable=refuse_unrunnable)
+        compacted = msgspec.structs.replace(job, steps=compact(job.steps))
+        submission = Submission(job=compacted, token=token, refuse_unrunnable=refuse_unrunnable)
         submitted = self.post(views.Submitted, "/v1/jobs", submission)
         if isinstance(route := self.connection.route, Tunnel):
             from rota.client.ssh import folder_warnings

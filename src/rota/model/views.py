@@ -230,6 +230,8 @@ class LogView(View, kw_only=True):
     """A later attempt that was given the same `path`."""
     cut: bool = False
     """Whether the complete stream lost its end to a limit."""
+    expired: str | None = None
+    """If the stream is no longer kept, a sentence that says why."""
 
 
 class WhyView(View, kw_only=True):
@@ -275,3 +277,7 @@ class ServerView(View, kw_only=True):
     """Whom it takes the caller for."""
     admin: bool = False
     cautions: list[str] = []
+    database_mib: float | None = None
+    """`rota server status` measures this and the next, where it can read the home."""
+    logs_mib: float | None = None
+    """None too if they are too many to count at once."""

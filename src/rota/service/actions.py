@@ -1,6 +1,5 @@
 """Cancel, hold, release, retry, edit and purge: from a selection to the core's events."""
 
-import asyncio
 from collections import Counter, deque
 from collections.abc import Sequence
 
@@ -19,8 +18,8 @@ from rota.model.states import TaskState
 from rota.model.validate import check_request
 from rota.model.views import Affected
 from rota.service.hook_calls import HookCalls
-from rota.service.logs import Logs
 from rota.service.lookup import Lookup, Picked
+from rota.service.retention import Retention
 from rota.service.service import Service
 from rota.service.submissions import check_expressions, endings
 from rota.service.why.mismatch import never_runnable
@@ -29,13 +28,13 @@ _RECALL_WITHIN_S = 2
 
 
 class Actions:
-    def __init__(self, service: Service, lookup: Lookup, logs: Logs, hooks: HookCalls) -> None:
+    def __init__(
+        self, service: Service, lookup: Lookup, retention: Retention, hooks: HookCalls
+    ) -> None:
         self._service = service
         self._lookup = lookup
-        self._logs = logs
+        self._retention = retention
         self._hooks = hooks
-        # Two retries of one finished job must not both bring it back from the store.
-        self._one_at_a_time = asyncio.Lock()
 
     async def perform(self, caller: Caller, verb: Verb, action: Action) -> list[Affected]:
         owner, selection, changes = caller.name, action.selection, action.changes
@@ -44,10 +43,10 @@ class Actions:
         if changes != Changes() and self._service.state.hooks.on_submit:
             for pick in self._lookup.pick(selection, owner, unfinished=verb is Verb.EDIT):
                 await self._vet_changes(pick, changes)
-        if verb in (Verb.RETRY, Verb.PURGE):
-            async with self._one_at_a_time:
-                if verb is Verb.PURGE:
-                    return await self._purge(owner, selection)
+        if verb is Verb.PURGE:
+            return await self._purge(owner, selection)
+        if verb is Verb.RETRY:
+            async with self._retention.turn:
                 return await self._retry(caller, selection, changes)
         picks = self._lookup.pick(selection, owner, unfinished=True)
         match verb:
@@ -138,7 +137,11 @@ class Actions:
                 blocked = store.jobs_blocked_by(record.id)
                 todo += ((other, {}, Changes()) for other in blocked if caller.manages(other.owner))
             elif blocker := self._lookup.record(record.id).blocked_by:
-                mend = "retry that one" if store.job(blocker) else "it is purged, so submit afresh"
+                mend = (
+                    "retry that one"
+                    if store.job(blocker)
+                    else "it is no longer kept, so submit afresh"
+                )
                 warning = f"job {record.id} is skipped because of job {blocker}; {mend}"
                 affected[record.id].warnings.append(warning)
         return self._warn_of_hopeless(list(affected.values()))
@@ -163,6 +166,13 @@ class Actions:
         return events.Retry(record.id, tasks, changes, whole, endings(store, record.awaiting))
 
     async def _purge(self, owner: str, selection: Selection) -> list[Affected]:
+        async with self._retention.turn:
+            doomed = self._doomed(owner, selection)
+            await self._retention.purge([record.id for record in doomed])
+        await self._retention.sweep()
+        return [Affected(job=record.id, tasks=sum(record.counts.values())) for record in doomed]
+
+    def _doomed(self, owner: str, selection: Selection) -> list[JobRecord]:
         """`states` are the jobs' own here: one succeeded task must not doom a failed job."""
         doomed = []
         for pick in self._lookup.pick(replace(selection, states=[]), owner):
@@ -170,14 +180,10 @@ class Actions:
             if selection.states and job.record.state.value not in selection.states:
                 continue
             if job.record.finished is not None and pick.tasks == job.everything():
-                doomed.append(job)
+                doomed.append(job.record)
             elif selection.ids or job.record.finished is not None:
                 raise _cannot_purge(job)
-        # Logs go first, so that a full disk can be cleared this way.
-        for job in doomed:
-            await asyncio.to_thread(self._logs.remove, job.id)
-        await self._service.request([], lambda c: c.purged_jobs.extend(job.id for job in doomed))
-        return [Affected(job=job.id, tasks=sum(job.counts.values())) for job in doomed]
+        return doomed
 
     def _warn_of_hopeless(self, affected: list[Affected]) -> list[Affected]:
         service = self._service

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from rota.core.front import UNASKED
 from rota.core.machine import STARTING
 from rota.hooks.host import HookHost
+from rota.model.commit import Commit
 from rota.model.config import JOINED, LOCAL, PEER, Config, ProviderConfig
 from rota.model.errors import InputError, UnavailableError
 from rota.model.home import Home
@@ -19,12 +20,14 @@ from rota.service.endpoint import Endpoint
 from rota.service.hook_calls import HookCalls
 from rota.service.local import LocalProvider, remove_forgotten_spools
 from rota.service.lock import HomeLock
+from rota.service.logs import logged_jobs
 from rota.service.peers.provider import PeerProvider, has_lent
 from rota.service.remote.directory import HasOffice
 from rota.service.remote.joined import JoinedMachines
 from rota.service.service import Provider, Service
 from rota.service.shares import sample_shares
 from rota.service.tokens import Tokens
+from rota.store.damage import check_not_emptied
 from rota.store.filesystem import on_network
 from rota.store.store import Store
 
@@ -55,8 +58,10 @@ def lock_home(home: Home) -> HomeLock:
 async def running_service(home: Home, config: Config) -> AsyncIterator[Desk]:
     """The caller must hold the home's lock. Yields once the machines are known."""
     async with AsyncExitStack() as stack:
+        check_not_emptied(home.database, home.logs, home.runners)
         store = Store(home.database, on_network(home.dir))
         stack.callback(store.close)
+        _skip_logged_ids(store, home)
         endpoint = Endpoint(home, config.access)
         stack.callback(endpoint.close)
         host = HookHost(config.hooks, config.hook_timeout_s)
@@ -70,19 +75,31 @@ async def running_service(home: Home, config: Config) -> AsyncIterator[Desk]:
         tokens = Tokens(service, endpoint)
         providers.update(_providers(service, home, tokens))
         loop = asyncio.create_task(service.run())
+        store.session.on_damage = loop.cancel
+        loop.add_done_callback(lambda _: service.dismiss_waiters())
         stack.callback(asyncio.create_task(sample_shares(service)).cancel)
         try:
             await asyncio.sleep(0)
             await service.until(lambda: _described(service), _RUNNERS_WITHIN_S)
             await service.until(lambda: _engines_answered(service), _ENGINES_WITHIN_S)
+            store.session.check()
             desk = Desk(service, hooks, home, tokens)
             stack.callback(asyncio.create_task(desk.lending.run()).cancel)
+            stack.callback(asyncio.create_task(desk.retention.run()).cancel)
             yield desk
         finally:
             loop.cancel()
             with suppress(asyncio.CancelledError):
                 await loop
+            store.session.check()
             await asyncio.gather(*(provider.close() for provider in providers.values()))
+
+
+def _skip_logged_ids(store: Store, home: Home) -> None:
+    """In place of a database that was moved away, new jobs must not inherit old jobs' logs."""
+    counters = store.counters()
+    if not counters.job and (last := max(logged_jobs(home.logs), default=0)):
+        store.commit(Commit(counters=counters._replace(job=last)))
 
 
 def _providers(service: Service, home: Home, tokens: Tokens) -> Iterator[tuple[str, Provider]]:

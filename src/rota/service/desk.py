@@ -9,6 +9,7 @@ from rota.service.logs import Logs
 from rota.service.lookup import Lookup
 from rota.service.peers.lending import Lending
 from rota.service.reports import Reports
+from rota.service.retention import Retention
 from rota.service.service import Service
 from rota.service.submissions import Submissions
 from rota.service.tokens import Tokens
@@ -26,5 +27,6 @@ class Desk:
         self.why = Why(service, self.logs)
         self.submissions = Submissions(service, self.lookup, hooks)
         self.lending = Lending(service, self.submissions, home, tokens)
-        self.actions = Actions(service, self.lookup, self.logs, hooks)
+        self.retention = Retention(service, self.logs, self.lending.open_jobs)
+        self.actions = Actions(service, self.lookup, self.retention, hooks)
         self.analyses = Analyses(service, home)

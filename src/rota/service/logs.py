@@ -1,13 +1,16 @@
 """Attempts' output, as the runner left it in the logs folder."""
 
 import os
+import re
 import shutil
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from rota.core.companions import declared
 from rota.core.job import Step
 from rota.model.access import Caller
 from rota.model.companions import parse_companion
+from rota.model.disk import sizes_within
 from rota.model.errors import NotFoundError, suggest
 from rota.model.ids import allocation_id
 from rota.model.records import AttemptRecord, telling_attempt
@@ -29,6 +32,7 @@ class CompanionLog(NamedTuple):
     id: str
     path: str
     finished: bool
+    expired: str | None
 
     def describe(self) -> LogView:
         size = _size(self.path)
@@ -40,6 +44,7 @@ class CompanionLog(NamedTuple):
             size=size,
             path=None,
             cut=self.finished and size > 0 and ends_in_a_cut(self.path),
+            expired=self.expired,
         )
 
     def read(self, offset: int) -> bytes:
@@ -68,7 +73,9 @@ class Logs:
                 suggest(name, names, f"It has: {', '.join(names) or 'none'}."),
             )
         log = companion_log(launch.companion_logs(record.job), record.id, name)
-        return CompanionLog(text, self._file(log, stream), record.finished is not None)
+        path = self._file(log, stream)
+        expired = self._expired(record.job, record.finished, path)
+        return CompanionLog(text, path, record.finished is not None, expired)
 
     def describe(self, step: Step, position: int, stream: Stream, attempt: int | None) -> LogView:
         task, ended = step.task_id(position), position in step.ended
@@ -100,7 +107,15 @@ class Logs:
             ended=wanted.finished,
             overwritten_by=next((r.number for r in later if path in self._files(step, r)), None),
             cut=finished and size > 0 and ends_in_a_cut(kept),
+            expired=None if path else self._expired(step.job.id, wanted.finished, kept),
         )
+
+    def _expired(self, job: int, ended: float | None, path: str) -> str | None:
+        """What a retry has written since the job's logs expired is still there."""
+        expiry = self._store.pruning.log_expiry(job)
+        if expiry is None or ended is None or ended > expiry.time or _size(path):
+            return None
+        return f"The logs of job {job} have expired, {expiry.reason}."
 
     def _files(self, step: Step, record: AttemptRecord) -> tuple[str | None, ...]:
         command = launch.resolve(step, self._store.member_of(record))
@@ -117,14 +132,24 @@ class Logs:
     ) -> bytes:
         return _read(self._path(step, position, stream, attempt), offset, size)
 
-    def remove(self, job: int) -> None:
-        shutil.rmtree(os.path.join(self._folder, str(job)), ignore_errors=True)
+    def weigh(self, jobs: Iterable[int]) -> dict[int, int]:
+        """In bytes of the disk. Like `remove`, it is for a thread."""
+        return {job: sum(sizes_within(f"{self._folder}/{job}")) for job in jobs}
+
+    def remove(self, jobs: Iterable[int]) -> None:
+        for job in jobs:
+            shutil.rmtree(f"{self._folder}/{job}", ignore_errors=True)
 
     def _path(self, step: Step, position: int, stream: Stream, attempt: int) -> str:
         return self._file(launch.log_name(step.job.id, step.index, position, attempt), stream)
 
     def _file(self, log: str, stream: Stream) -> str:
         return f"{self._folder}/{log}.{stream.removeprefix('std')}"
+
+
+def logged_jobs(folder: str) -> list[int]:
+    names = os.listdir(folder)
+    return [int(name) for name in names if re.fullmatch(r"[1-9][0-9]{0,8}", name)]
 
 
 def _size(path: str) -> int:

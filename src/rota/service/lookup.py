@@ -75,9 +75,9 @@ class Lookup:
         live = self._service.state.jobs.get(job)
         record = live.record if live else self._store.job(job)
         if record is None:
-            purged = 0 < job <= self._service.state.counters.job
+            was = 0 < job <= self._service.state.counters.job
             raise NotFoundError(
-                f"job {job} has been purged." if purged else f"there is no job {job}.",
+                f"job {job} {self._store.pruning.fate(job)}." if was else f"there is no job {job}.",
                 "`rota status` lists the jobs.",
             )
         return record

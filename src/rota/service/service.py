@@ -148,7 +148,7 @@ class Service:
         finally:
             self.stopped = True
             await self._cancel_background()
-            self._refuse(_STOPPING)
+            self._refuse(self.store.session.damage or _STOPPING)
 
     async def _cycle_for_ever(self) -> None:
         while True:

@@ -13,8 +13,8 @@ def connect(path: str, on_network: bool = False) -> sqlite3.Connection:
     return _connect(path, "?vfs=unix-none" if on_network else "")
 
 
-def connect_to_read(path: str) -> sqlite3.Connection:
-    return _connect(path, "?mode=ro")
+def connect_to_read(path: str, on_network: bool = False) -> sqlite3.Connection:
+    return _connect(path, "?immutable=1" if on_network else "?mode=ro")
 
 
 def _connect(path: str, query: str) -> sqlite3.Connection:

@@ -1,4 +1,4 @@
-"""Whether a folder is on a network filesystem, where shared memory and locks cannot be trusted."""
+"""What a filesystem can be trusted with."""
 
 import os
 import re
@@ -9,6 +9,7 @@ _NETWORK_TYPES = re.compile(
 
 
 def on_network(folder: str, mounts: str = "/proc/self/mounts") -> bool:
+    """There shared memory and locks cannot be relied on."""
     path = os.path.join(os.path.realpath(folder), "")
     nearest, kind = "", ""
     with open(mounts, errors="surrogateescape") as table:
@@ -20,3 +21,12 @@ def on_network(folder: str, mounts: str = "/proc/self/mounts") -> bool:
             if path.startswith(point) and len(point) >= len(nearest):
                 nearest, kind = point, its_kind
     return _NETWORK_TYPES.fullmatch(kind) is not None
+
+
+def sync(path: str) -> None:
+    """Of a file, or of the names in a folder."""
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)

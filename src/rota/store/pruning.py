@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Mapping
 from itertools import islice
 from typing import NamedTuple
 
+from rota.model.records import HistoryRecord
 from rota.store.session import Session, statements
 
 ROWS_PER_SLICE = 2000
@@ -22,6 +23,14 @@ class Finished(NamedTuple):
 class LogExpiry(NamedTuple):
     time: float
     setting: str
+
+    @property
+    def reason(self) -> str:
+        return by_setting(self.setting)
+
+
+def by_setting(setting: str) -> str:
+    return f"under the setting {setting} in [retention]"
 
 
 class Pruning:
@@ -54,6 +63,8 @@ class Pruning:
         with self._session.transaction() as write:
             write("note_expired_logs", [(job, *expiry) for job in jobs])
             write("set_log_bytes", [(job, 0) for job in jobs])
+            said = expiry.time, "logs_expired", f"its logs were deleted, {expiry.reason}"
+            write("add_history", [HistoryRecord(job, None, None, *said) for job in jobs])
 
     def expire(self, jobs: Iterable[int], setting: str, down_to_bytes: int = 0) -> None:
         """As many of the first as fit a slice, or as bring the database down to that size."""
@@ -99,9 +110,10 @@ class Pruning:
                 self._session.rows("return_page")
         return True
 
-    def job_expiry(self, job: int) -> str | None:
-        """The setting that removed it."""
-        return next((setting for (setting,) in self._session.rows("job_expiry", job)), None)
+    def fate(self, job: int) -> str:
+        """In words, of a job that there once was."""
+        found = self._session.rows("job_expiry", job)
+        return f"has expired, {by_setting(found[0][0])}" if found else "has been purged"
 
     def log_expiry(self, job: int) -> LogExpiry | None:
         return next((LogExpiry(*row) for row in self._session.rows("log_expiry", job)), None)

@@ -51,7 +51,7 @@ class Session:
         return list(self.each(query, values))
 
     def each(self, query: str, values: Sequence[object] | Mapping[str, object]) -> Iterator[Row]:
-        self._check()
+        self.check()
         try:
             yield from self.connection.execute(statements()[query][0], values)
         except sqlite3.DatabaseError as error:
@@ -73,7 +73,7 @@ class Session:
     @contextmanager
     def transaction(self) -> Iterator[Write]:
         """Once it is left, all is on disk. On UnavailableError nothing is."""
-        self._check()
+        self.check()
         try:
             self.connection.execute("BEGIN IMMEDIATE")
             yield self._write
@@ -95,7 +95,8 @@ class Session:
         for statement in statements()[query]:
             self.connection.executemany(statement, rows)
 
-    def _check(self) -> None:
+    def check(self) -> None:
+        """Raises if a damaged page has been met."""
         if self.damage:
             raise DamagedError.of(self._path, self.damage.finding)
 

@@ -57,9 +57,12 @@ class Store:
                 if rows:
                     write(name, rows)
 
+    def counters(self) -> Counters:
+        return Counters(*self._rows("counters")[0])
+
     def snapshot(self) -> Snapshot:
         return Snapshot(
-            Counters(*self._rows("counters")[0]),
+            self.counters(),
             [self.whole_job(record) for record in self.unfinished_jobs()],
             [*map(self._with_progress, self._all(AllocationRecord, "unfinished_allocations"))],
             self._all(MachineRecord, "machines"),

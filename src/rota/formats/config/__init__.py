@@ -3,10 +3,10 @@
 import os
 
 from rota.formats import nodes
-from rota.formats.config import access, fields, peers, providers, sharing
+from rota.formats.config import access, fields, peers, providers, retention, sharing
 from rota.formats.files import read_text
 from rota.formats.toml_nodes import read_toml
-from rota.model.config import BROKERS, Config, RetentionConfig
+from rota.model.config import BROKERS, Config
 
 MAX_CONFIG_MIB = 1
 
@@ -18,16 +18,10 @@ _SERVER: fields.Fields = {
     "lost_after": ("lost_after_s", nodes.positive_duration),
 }
 _SCHEDULING: fields.Fields = {"broker": ("broker", lambda node: nodes.choice(node, BROKERS))}
-_RETENTION: fields.Fields = {
-    "job_age": ("job_age_s", nodes.positive_duration),
-    "database_size": ("database_mib", nodes.size),
-    "log_age": ("log_age_s", nodes.positive_duration),
-    "log_size": ("log_mib", nodes.size),
-}
 _HOMES = {
     "server": ("hooks", *_SERVER, *access.SERVER_KEYS),
     "scheduling": (*_SCHEDULING, *sharing.SCHEDULING_KEYS),
-    "retention": tuple(_RETENTION),
+    "retention": tuple(retention.KEYS),
     "providers.local": providers.LOCAL_KEYS,
 }
 _TABLES = ("server", "providers", "scheduling", "retention", *sharing.TABLES, *peers.TABLES)
@@ -54,7 +48,7 @@ def read_config(path: str) -> Config:
         hooks=[fields.path(node, folder) for node in hooks],
         access=access.read(server, tables, folder),
         sharing=sharing.read(scheduling, tables, folder),
-        retention=RetentionConfig(**fields.read(_checked(tables, "retention"), _RETENTION)),
+        retention=retention.read(_checked(tables, "retention")),
         **fields.read(server, _SERVER),
         **fields.read(scheduling, _SCHEDULING),
     )

@@ -1,0 +1,1 @@
+"""Backups of a home. They are made and restored by a command, never by the server."""
