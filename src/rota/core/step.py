@@ -254,16 +254,18 @@ class Step:
         job = self.job
         job.counts[source] -= 1
         job.counts[target] += 1
-        if target in ENDED:
-            job.unfinished -= 1
-        if self.space.size == 1:
-            self.phases = _ONLY[target]
-            if source is _QUEUED:
-                for lane in self.lanes:
-                    lane.queued = NOTHING
-            elif target in ENDED:
-                self.ended = FIRST
+        if self.space.size > 1:
+            self._advance_one_of_many(position, source, target)
             return
+        self.phases = _ONLY[target]
+        if source is _QUEUED:
+            for lane in self.lanes:
+                lane.queued = NOTHING
+        elif target in ENDED:
+            self.ended = FIRST
+            job.unfinished -= 1
+
+    def _advance_one_of_many(self, position: int, source: Phase, target: Phase) -> None:
         phases = self.phases
         left = phases[source]
         if left.size > 1:
@@ -282,6 +284,7 @@ class Step:
             if self.ended is NOTHING:
                 self.ended = RangeSet()
             self.ended.flip(position)
+            self.job.unfinished -= 1
 
     def change_lane(self, positions: RangeSet, source: Lane, profile: Profile) -> None:
         if profile not in self.record.profiles:

@@ -74,7 +74,7 @@ class Analyses:
             await asyncio.shield(self._begin(job))
         record = self.service.store.job(job)
         if record is None:
-            raise InputError(f"job {job} has been purged.")
+            raise InputError(f"job {job} {self.service.store.pruning.fate(job)}.")
         return _fact(record, asked)
 
     def outlook(self, job: Job) -> Forecast | None:

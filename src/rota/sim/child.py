@@ -1,14 +1,12 @@
 """The process in which a server has its history read: an inquiry in, and JSON out."""
 
-import filecmp
 import os
 import pickle
-import shutil
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, redirect_stdout, suppress
+from contextlib import closing, contextmanager, redirect_stdout
 
 import msgspec
 
@@ -16,9 +14,8 @@ from rota.model.analyses import AskForecasts, AskReplay, Inquiry
 from rota.model.errors import InputError, RotaError, UnavailableError
 from rota.model.views import ErrorView
 from rota.sim.simulation import rare_collections
+from rota.store.copies import copy_database
 from rota.store.store import Store
-
-_COPY_WITHIN_S = 20
 
 
 def answer(inquiry: Inquiry, store: Store) -> object:
@@ -44,28 +41,10 @@ def snapshot(database: str, on_network: bool) -> Iterator[Store]:
         return
     with tempfile.TemporaryDirectory(prefix="rota-") as folder:
         copy = os.path.join(folder, "rota.db")
-        _copy_between_commits(database, copy)
+        copy_database(database, copy, on_network=True)
         with closing(Store(copy, reading=True)) as store:
             os.unlink(copy)  # It stays open, and is not left behind if this process is killed.
             yield store
-
-
-def _copy_between_commits(database: str, copy: str) -> None:
-    """There a database has no locks. A copy is sound if it still matches after a quiet moment."""
-    give_up = time.monotonic() + _COPY_WITHIN_S
-    while time.monotonic() < give_up:
-        shutil.copyfile(database, copy)
-        committing = False
-        with suppress(FileNotFoundError), open(f"{database}-journal", "rb") as journal:
-            committing = any(journal.read(8))
-        filecmp.clear_cache()
-        if not committing and filecmp.cmp(database, copy, shallow=False):
-            return
-        time.sleep(0.05)
-    raise UnavailableError(
-        "the database is on a network filesystem, and changes too fast to be copied.",
-        "Try again when fewer tasks are ending.",
-    )
 
 
 def main() -> int:

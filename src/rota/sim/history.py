@@ -71,7 +71,7 @@ def job_records(store: Store, job: int | None, since: float) -> list[JobRecord]:
     elif record := store.job(job):
         records = [record]
     else:
-        raise NotFoundError(f"job {job} has been purged.")
+        raise NotFoundError(f"job {job} {store.pruning.fate(job)}.")
     ran = (TaskState.SUCCEEDED, TaskState.FAILED)
     count = sum(record.counts.get(state, 0) for record in records for state in ran)
     if count > MAX_REPORTED_TASKS:

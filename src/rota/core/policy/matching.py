@@ -200,6 +200,8 @@ def _lack(machine: Machine, config: ProviderConfig, profile: Profile) -> Shortfa
     if isinstance(machine, Front):
         outlasts = not machine.direct and machine.too_long(profile.outlasted_s)
         return outlasts or machine.lack(request)
+    if machine.record.pilot and (request.time_s or 0) > config.pilot.usable_s:
+        return Shortfall(TIME, request.time_s or 0, config.pilot.usable_s)
     if config.max_time_s and (request.time_s or 0) > config.max_time_s:
         return Shortfall(TIME, request.time_s or 0, config.max_time_s)
     fit = machine.room.emptied().fit(request)

@@ -9,7 +9,7 @@ from rota.model.tail import TAIL_BYTES, last_lines
 from rota.model.units import format_duration, format_size, plural
 from rota.service.logs import Logs
 from rota.service.service import Service
-from rota.service.why.explanation import Explanation
+from rota.service.why.explanation import Explanation, is_down
 from rota.service.why.fronts import why_frozen
 
 
@@ -34,8 +34,8 @@ def why_tried(service: Service, logs: Logs, step: Step, position: int) -> Explan
         if member.cancelled:
             grace = format_duration(step.spec.grace_s)
             lines.append(f"It is cancelled: it got SIGTERM, and gets SIGKILL after {grace}.")
-        if (machine := service.state.machine(last.machine)) and (problem := machine.problem):
-            lines.append(f"That may be out of date, because {last.machine} is down: {problem}.")
+        if (machine := service.state.machine(last.machine)) and machine.problem:
+            lines.append(f"That may be out of date, because {is_down(machine)}")
         return Explanation("running", lines)
     if phase is Phase.IN_REVIEW:
         return Explanation("hook", [f"{attempt} has ended, and the hooks are looking at it."])
@@ -51,6 +51,8 @@ def why_tried(service: Service, logs: Logs, step: Step, position: int) -> Explan
     log = logs.describe(step, position, "stderr", last.number)
     if log.path:
         lines.append(f"Its stderr is in {log.path}")
+    elif log.expired:
+        lines.append(log.expired)
     elif tail := last_lines(
         logs.read(step, position, "stderr", last.number, max(0, log.size - TAIL_BYTES))
     ):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from rota.core.job import Step
+from rota.core.machine import Machine
 from rota.core.room import CPUS, DISK, GPUS, MEM, PORT, Shortfall
 from rota.model.job import Request
 from rota.model.units import format_size, plural
@@ -49,3 +50,7 @@ def wanted(lack: Shortfall, request: Request) -> str:
         text += f" of type {request.gpu_type}" if request.gpu_type else ""
         text += f" with {format_size(request.gpu_mem_mib)}" if request.gpu_mem_mib else ""
     return text + {MEM: " of memory", DISK: " of disk"}.get(lack.resource, "")
+
+
+def is_down(machine: Machine) -> str:
+    return f"{machine.name} is down: {(machine.problem or '').rstrip('.')}."

@@ -11,7 +11,7 @@ from rota.core.state import State
 from rota.model.ids import allocation_id
 from rota.model.ranges import RangeSet
 from rota.model.units import format_duration, plural
-from rota.service.why.explanation import Explanation, indented, some
+from rota.service.why.explanation import Explanation, indented, is_down, some
 
 
 def why_not_sent(state: State, lane: Lane, matches: Matches, now: float) -> Explanation:
@@ -44,7 +44,7 @@ def why_frozen(state: State, step: Step, position: int) -> list[str]:
         job = held.machine.record.pilot or held.record
         front = state.fronts.get(held.machine.provider)
         if front and front.problem and front is not held.machine:
-            return [f"That may be out of date, because {front.name} is down: {front.problem}."]
+            return [f"That may be out of date, because {is_down(front)}"]
         if job.pending:
             return [f"{held.machine.provider} says that its job {job.native_id} is {job.pending}."]
     return []

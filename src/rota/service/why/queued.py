@@ -12,7 +12,7 @@ from rota.core.state import State
 from rota.model.ids import allocation_id
 from rota.model.units import plural
 from rota.service.views import bench_message
-from rota.service.why.explanation import SHOWN, Explanation, amount, some, wanted
+from rota.service.why.explanation import SHOWN, Explanation, amount, is_down, some, wanted
 from rota.service.why.fronts import why_not_sent, why_pending
 from rota.service.why.mismatch import why_unmatched
 from rota.service.why.sharing import why_behind, why_limited, why_not_preempting, why_preempting
@@ -143,7 +143,7 @@ def _holders(machine: Machine, resource: str) -> str:
 def _why_unusable(machine: Machine, why: Unusable, now: float) -> Explanation:
     match why:
         case Unusable.DOWN:
-            return Explanation("provider_down", [f"{machine.name} is down: {machine.problem}."])
+            return Explanation("provider_down", [is_down(machine)])
         case Unusable.BENCHED:
             line = f"{machine.name} is benched: {bench_message(machine, now)}."
             return Explanation("benched", [line])
