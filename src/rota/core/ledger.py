@@ -8,7 +8,6 @@ from rota.model.commit import Commit
 from rota.model.machine_records import MachineRecord
 from rota.model.ranges import RangeSet
 from rota.model.records import (
-    CHUNK,
     AllocationRecord,
     AttemptRecord,
     ChunkRecord,
@@ -42,11 +41,12 @@ class Ledger(Struct):
 
     def note_ranges(self, step: Step, positions: RangeSet) -> None:
         self.jobs[step.job] = None
-        if step.space.size <= CHUNK:
+        size = step.job.record.chunk
+        if step.space.size <= size:
             self.chunks[step, 0] = None
             return
         for start, stop in positions.spans():
-            for chunk in range(start // CHUNK, (stop - 1) // CHUNK + 1):
+            for chunk in range(start // size, (stop - 1) // size + 1):
                 self.chunks[step, chunk] = None
 
     def commit(self) -> Commit:
@@ -73,7 +73,8 @@ class Ledger(Struct):
 
 
 def _chunk(step: Step, chunk: int) -> ChunkRecord:
-    start, stop = chunk * CHUNK, (chunk + 1) * CHUNK
+    start = chunk * step.job.record.chunk
+    stop = start + step.job.record.chunk
     record = ChunkRecord(job=step.job.id, step=step.index, chunk=chunk, phases={})
     for phase, members in step.phases.items():
         if spans := members.within(start, stop):

@@ -17,7 +17,7 @@ from rota.core.queue import Queue
 from rota.model.config import Config
 from rota.model.hooks import HookPoints
 from rota.model.ranges import RangeSet, among_keys
-from rota.model.records import CHUNK, ENDED, HistoryRecord, Phase, Profile, TaskRecord
+from rota.model.records import ENDED, HistoryRecord, Phase, Profile, TaskRecord
 
 if TYPE_CHECKING:
     from rota.core.scheduler import Scheduler
@@ -110,7 +110,7 @@ class State:
         """A quick `move`: one task goes from its lane to an allocation, or on towards its end."""
         step.advance(position, source, target)
         ledger = self.ledger
-        ledger.jobs[step.job] = ledger.chunks[step, position // CHUNK] = None
+        ledger.jobs[step.job] = ledger.chunks[step, position // step.job.record.chunk] = None
         if source is _QUEUED:
             self.queue.update(step)
         if step.batch_spans:

@@ -17,7 +17,15 @@ from rota.model.ranges import Span
 from rota.model.states import JobState, Outcome, TaskState
 
 CHUNK = 4096
-"""A step's ranges are stored per this many positions, so that one change rewrites little."""
+"""The largest `JobRecord.chunk`."""
+SMALLEST_CHUNK = 128
+_CHUNKS_WANTED = 2048
+
+
+def chunk_for(tasks: int) -> int:
+    """Tasks end in any order, so a small chunk is far cheaper to rewrite. But to cancel or read a
+    job takes all of its chunks."""
+    return min(max(SMALLEST_CHUNK, tasks // _CHUNKS_WANTED), CHUNK)
 
 
 class Phase(StrEnum):
@@ -136,6 +144,8 @@ class JobRecord(Record, kw_only=True):
     """The task whose exit code ended the job."""
     streaks: dict[str, int] = {}
     """Failed attempts in a row, by machine."""
+    chunk: int = CHUNK
+    """A step's ranges are stored per this many positions, so that one change rewrites little."""
 
 
 class StepRecord(Record, kw_only=True):
