@@ -70,6 +70,7 @@ def test_a_running_queue_goes_back_to_its_backup(rota):
     [task] = rota.json("tasks", 2)
     assert [attempt["outcome"] for attempt in task["attempts"]] == ["lost", "succeeded"]
     assert rota("logs", 1).stdout == "first\n"
+    assert "not in the backup" in rota("show", 3, expect=2).stderr
     assert rota.submit("--", "true") == done["next_job"] == 4
 
 
@@ -107,6 +108,15 @@ def test_the_logs_of_another_homes_jobs_are_set_aside(past, tmp_path):
     done = restore(other.home, saved.path, stop_tasks=False)
     assert other.logged() == []
     assert b"not ours" in files(done.replaced).values()
+
+
+def test_so_are_those_of_attempts_that_came_later(past, tmp_path):
+    saved = back_up(past.home, str(tmp_path), logs=False, replace=False)
+    past.log(1, attempt=2).write_text("later")
+    past.store.close()
+    done = restore(past.home, saved.path, stop_tasks=False)
+    assert list(files(past.logs).values()) == [b"hello"]
+    assert b"later" in files(done.replaced).values()
 
 
 def test_only_a_backup_is_replaced_and_only_when_asked(past, backup):

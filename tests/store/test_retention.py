@@ -123,7 +123,6 @@ def test_the_database_is_kept_to_its_size_and_gives_the_room_back(past):
     past.advance(FRESH_S)
     enforce(past, database_mib=1)
     assert past.kept() == [17, 18, 19, 20]
-    past.sql("PRAGMA wal_checkpoint")
     assert past.database.stat().st_size <= 2 * MIB
 
 

@@ -174,6 +174,14 @@ class Actions:
 
     def _doomed(self, owner: str, selection: Selection) -> list[JobRecord]:
         """`states` are the jobs' own here: one succeeded task must not doom a failed job."""
+        if not (selection.ids or selection.where):  # There may be too many to read each whole.
+            return [
+                record
+                for record in reversed(self._service.store.latest_jobs_of(owner))
+                if record.finished is not None
+                and selection.namespace in (None, record.namespace)
+                and (not selection.states or record.state.value in selection.states)
+            ]
         doomed = []
         for pick in self._lookup.pick(replace(selection, states=[]), owner):
             job = pick.job

@@ -13,6 +13,7 @@ from rota.model.errors import UnavailableError
 from rota.store import damage
 from rota.store.connections import connect, connect_to_read
 from rota.store.database import check_version, migrations, open_database
+from rota.store.pruning import RESTORE
 
 _COPY_WITHIN_S = 20
 
@@ -85,6 +86,10 @@ def issued_by(path: str, on_network: bool) -> Issued | None:
 def adopt(copy: str, on_network: bool, counters: Counters) -> set[int]:
     """Bring a verified copy up to date, as small as it can be. Gives the ids of its jobs."""
     with _reporting(copy), closing(open_database(copy, on_network, migrations())) as db:
+        db.execute(
+            "INSERT INTO expired_jobs SELECT job + 1, ?1, ?2 FROM counters WHERE job < ?1",
+            (counters.job, RESTORE),
+        )
         db.execute("UPDATE counters SET job = ?, allocation = ?, pilot = ?", counters)
         db.execute("UPDATE jobs SET log_bytes = NULL WHERE log_bytes")
         db.execute("PRAGMA auto_vacuum = INCREMENTAL")

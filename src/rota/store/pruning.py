@@ -7,6 +7,8 @@ from typing import NamedTuple
 from rota.model.records import HistoryRecord
 from rota.store.session import Session, statements
 
+RESTORE = "restore"
+"""In place of a setting, for ids that came after a backup."""
 ROWS_PER_SLICE = 2000
 JOBS_PER_SLICE = 100
 _PAGES_PER_SLICE = 200
@@ -108,12 +110,18 @@ class Pruning:
         with self._session.transaction():
             for _ in range(min(free, _PAGES_PER_SLICE)):
                 self._session.rows("return_page")
+        if free - _PAGES_PER_SLICE <= _FREE_PAGES_KEPT:
+            self._session.rows("checkpoint")  # Only this shortens the file.
         return True
 
     def fate(self, job: int) -> str:
         """In words, of a job that there once was."""
         found = self._session.rows("job_expiry", job)
-        return f"has expired, {by_setting(found[0][0])}" if found else "has been purged"
+        if not found:
+            return "has been purged"
+        if found[0][0] == RESTORE:
+            return "is not in the backup that was restored"
+        return f"has expired, {by_setting(found[0][0])}"
 
     def log_expiry(self, job: int) -> LogExpiry | None:
         return next((LogExpiry(*row) for row in self._session.rows("log_expiry", job)), None)

@@ -159,6 +159,9 @@ FROM pragma_page_size, pragma_page_count, pragma_freelist_count, pragma_auto_vac
 -- name: return_page
 PRAGMA incremental_vacuum(1);
 
+-- name: checkpoint
+PRAGMA wal_checkpoint(PASSIVE);
+
 -- name: job_expiry
 SELECT setting FROM (SELECT * FROM expired_jobs WHERE first <= ?1 ORDER BY first DESC LIMIT 1)
 WHERE last >= ?1;

@@ -10,7 +10,7 @@ from rota.model.backups import BackupView
 from rota.model.errors import InputError, Origin, UnavailableError
 from rota.model.home import Home
 from rota.service.backups import archive
-from rota.service.logs import logged_jobs
+from rota.service.backups.logs import each_log
 from rota.store.copies import copy_database, verify
 from rota.store.filesystem import on_network, sync
 
@@ -84,8 +84,5 @@ def _check_has_a_database(home: Home) -> None:
 
 def _files(named: dict[str, str], logs: str | None) -> Iterator[tuple[str, str]]:
     yield from named.items()
-    for job in sorted(logged_jobs(logs)) if logs and os.path.isdir(logs) else ():
-        for folder, _, names in os.walk(f"{logs}/{job}"):
-            for path in (f"{folder}/{name}" for name in names if not name.startswith(".")):
-                if os.path.isfile(path) and not os.path.islink(path):
-                    yield f"{archive.LOGS}/{os.path.relpath(path, logs)}", path
+    for name in each_log(logs) if logs else ():
+        yield f"{archive.LOGS}/{name}", f"{logs}/{name}"

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 from rota.model.backups import RestoreView
 from rota.model.commit import Counters
@@ -13,6 +13,7 @@ from rota.model.errors import InputError, Origin, UnavailableError
 from rota.model.home import Home
 from rota.service.assembly import lock_home
 from rota.service.backups import archive
+from rota.service.backups.logs import of_unknown_attempts
 from rota.service.backups.runners import end_runners, last_allocation
 from rota.service.lock import AlreadyRunningError, HomeLock
 from rota.service.logs import logged_jobs
@@ -21,6 +22,7 @@ from rota.store.connections import SUFFIXES
 from rota.store.copies import Contents, Issued
 from rota.store.damage import DamagedError
 from rota.store.filesystem import on_network, sync
+from rota.store.store import Store
 
 _SKIPPED = Counters(job=10_000, allocation=10_000_000, pilot=10_000)
 """Where nothing tells which ids were given out after the backup, this many are taken to be."""
@@ -74,14 +76,14 @@ def _install(
     is_another = bool(since and then.identity and since.identity != then.identity)
     counters = _counters(home, then, since, is_sure=bool(since) and not is_another)
     jobs = copies.adopt(copy, remote, counters)
-    sync(copy)
 
     kept = tempfile.mkdtemp(prefix=time.strftime("replaced-%Y%m%d-%H%M%S-"), dir=home.dir)
-    for job in logged_jobs(home.logs):
-        if is_another or job not in jobs or os.path.exists(f"{staged}/{archive.LOGS}/{job}"):
-            _move(f"{home.logs}/{job}", f"{kept}/{archive.LOGS}/{job}")
-    for job in jobs.intersection(logged_jobs(f"{staged}/{archive.LOGS}")):
-        _move(f"{staged}/{archive.LOGS}/{job}", f"{home.logs}/{job}")
+    aside = f"{kept}/{archive.LOGS}"
+    _install_logs(f"{staged}/{archive.LOGS}", home.logs, aside, jobs, is_another=is_another)
+    with closing(Store(copy, remote)) as store:
+        for name in of_unknown_attempts(home.logs, store, manifest.made):
+            _move(f"{home.logs}/{name}", f"{aside}/{name}")
+    sync(copy)
     for name in (archive.CERTIFICATE, archive.PORT):
         if os.path.exists(f"{staged}/{name}"):
             _move(f"{home.dir}/{name}", f"{kept}/{name}")
@@ -109,6 +111,16 @@ def _counters(home: Home, then: Issued, since: Issued | None, is_sure: bool) -> 
     return Counters(
         *(last + (0 if is_sure else more) for last, more in zip(known, _SKIPPED, strict=True))
     )
+
+
+def _install_logs(staged: str, logs: str, aside: str, jobs: set[int], *, is_another: bool) -> None:
+    """Those that are there stay for the backup's jobs, if it has none and is of this home."""
+    backed_up = jobs.intersection(logged_jobs(staged))
+    for job in logged_jobs(logs):
+        if is_another or job not in jobs or job in backed_up:
+            _move(f"{logs}/{job}", f"{aside}/{job}")
+    for job in backed_up:
+        _move(f"{staged}/{job}", f"{logs}/{job}")
 
 
 def _install_config(backed_up: str, path: str, kept: str) -> str | None:
