@@ -95,6 +95,7 @@ class LogReader:
                     f"The {self._stream} of {log.task} was cut: it passed the output_limit "
                     "setting, or its disk was nearly full. A file named by -o is never cut."
                 )
+            self.problem = log.expired or self.problem
         elif self._read_files:
             yield from self._rest_of_file(log, log.path)
 
