@@ -9,6 +9,7 @@ from rota.model.mailbox import Farewell
 MISSES = 3
 """Good queries in a row that must lack a job before that means anything."""
 UNLISTED_S = 15
+_ROUND_TRIP_S = 3
 
 _BEFALLEN = {
     Cause.REMOVED: "was removed",
@@ -29,6 +30,8 @@ class Patience(NamedTuple):
     """For the last words of an ended job to cross a network filesystem."""
     unlisted_s: float
     silent_s: float
+    answer_s: float = _ROUND_TRIP_S
+    """For a runner to answer a hail, and so show that its engine is wrong about it."""
     starting_s: float = 900
     """For a job that the engine calls running to bring its runner up."""
     pending_s: float = 5
@@ -37,7 +40,8 @@ class Patience(NamedTuple):
     @classmethod
     def of(cls, poll_s: float, lost_after_s: float) -> "Patience":
         unlisted_s = max(MISSES * poll_s, min(UNLISTED_S, lost_after_s))
-        return cls(min(2 * poll_s, 60), unlisted_s, lost_after_s)
+        mailbox_s = min(2 * poll_s, 60)
+        return cls(mailbox_s, unlisted_s, lost_after_s, max(mailbox_s / 2, _ROUND_TRIP_S))
 
 
 class Evidence(NamedTuple):

@@ -39,6 +39,10 @@ class Watcher:
                 job.misses = 0
             return trouble(error)
         self._note(group, {**listed, **explained})
+        for job in group:
+            disowned = job.misses > 1 or _is_over(job.sighting)
+            if disowned and job.record.arrived and jobs.wish(job.carries):
+                job.conversation.hail()
         if suspects := [job for job in group if not job.busy and self._is_suspect(job)]:
             for job in suspects:
                 job.busy = True
@@ -74,7 +78,8 @@ class Watcher:
             job.misses = 0 if sighting else job.misses + 1
             # An engine may forget an end, or show a requeued job as merely waiting.
             wish, last = jobs.wish(job.carries), job.sighting
-            if wish and last and (last.cause or (_is_over(last) and not sighting)):
+            ended = last and (last.cause or (_is_over(last) and not sighting))
+            if wish and ended and not _is_back(job, sighting):
                 continue
             if _gist(sighting) != _gist(job.sighting):
                 job.since = jobs.service.clock()
@@ -117,9 +122,14 @@ class Watcher:
                 if jobs.wish(job.carries) is None:
                     continue
                 verdict = self._judge(job, await site.stderr(job.folder, job.element))
+                if verdict is None:
+                    continue
                 # A runner that came up just now may have started a task.
-                if verdict and (job.record.arrived or await self._fence(job)):
-                    await self._conclude(job, verdict)
+                fenced = await jobs.office.fence(job.record.name)
+                if fenced or self._is_mute(job):
+                    await self._conclude(job, verdict, fenced)
+                else:
+                    job.conversation.hail()
         except TROUBLES:
             pass  # The next poll finds them again.
         finally:
@@ -127,18 +137,20 @@ class Watcher:
                 job.busy = False
             jobs.nudge()
 
-    async def _fence(self, job: Job) -> bool:
-        """One that claimed its mailbox and never spoke is given up too, once it is over."""
-        return await self._jobs.office.fence(job.record.name) or not under_way(job.sighting)
+    def _is_mute(self, job: Job) -> bool:
+        """Whether a runner that claimed its mailbox has no more to say. Engines can be wrong."""
+        unanswered_s = job.conversation.unanswered_s or 0
+        said_all = job.record.farewell is not None or unanswered_s >= self._patience.answer_s
+        return said_all and not under_way(job.sighting)
 
-    async def _conclude(self, job: Job, verdict: Verdict) -> None:
+    async def _conclude(self, job: Job, verdict: Verdict, fenced: bool) -> None:
         jobs, wish = self._jobs, self._jobs.wish(job.carries)
         if wish is None:
             return
         native_id = job.native_id or wish.native_id
-        unsent = not (native_id or job.record.arrived) and verdict.cause is Cause.VANISHED
+        unsent = fenced and not native_id and verdict.cause is Cause.VANISHED
         refused = verdict.cause is Cause.REFUSED
-        if isinstance(wish, PilotRecord) and wish.stopping:
+        if isinstance(wish, PilotRecord) and wish.stopping and not job.record.arrived:
             ending = jobs.withdrawn(job.carries)
         elif unsent and job.doubt and job.carries in jobs.unsent:
             message = f"Two submissions have come to nothing: {job.doubt}"
@@ -170,6 +182,13 @@ def _is_missed(job: Job) -> bool:
     """A runner that was at work has most likely finished, and is about to be heard saying so."""
     at_work = job.record.arrived and not job.record.farewell
     return job.misses in (int(at_work), verdicts.MISSES - 1) and not _is_over(job.sighting)
+
+
+def _is_back(job: Job, sighting: Sighting | None) -> bool:
+    """The engine has thought better of an end, and the runner has answered meanwhile."""
+    running = sighting is not None and sighting.phase is Phase.RUNNING and not sighting.cause
+    heard = job.record.arrived and not job.record.farewell and job.conversation.unanswered_s is None
+    return running and heard
 
 
 def _is_over(sighting: Sighting | None) -> bool:

@@ -55,6 +55,8 @@ class Conversation:
         self.received = self.committed = record.offset
         self.silent_s = 0.0
         """For how long it could have been heard, and was not."""
+        self.unanswered_s: float | None = None
+        """How much of that silence has followed a `hail`, if there has been one."""
         self._service = service
         self._core = service.core
         self._logs = logs.RemoteLogs(logs_folder, service.config.output_limit_mib)
@@ -88,6 +90,7 @@ class Conversation:
         if self._is_muted and self._up:
             self._events.append(self._up)
         self.silent_s, self._just_heard, self._is_muted = 0, True, False
+        self.unanswered_s = None
         end = self.received - len(self._partial)
         self.received += len(data)
         *lines, self._partial = (self._partial + data).split(b"\n")
@@ -104,6 +107,8 @@ class Conversation:
             return
         if not (self.busy or self._just_heard):
             self.silent_s += seconds
+            if self.unanswered_s is not None:
+                self.unanswered_s += seconds
         self._just_heard = False
         if self._up and not self._is_muted and self.silent_s > _MISSED * beat_s(self._service):
             self._is_muted = True
@@ -113,6 +118,12 @@ class Conversation:
             self._unpinged_s = 0
             if self.record.arrived and self.record.allocation is None and not self.orders.lines:
                 self.orders.say([Ping(type="ping")])
+
+    def hail(self) -> None:
+        """Ask for a sign of life, which its next heartbeat may be too long in giving."""
+        if self.unanswered_s is None and not self.record.farewell:
+            self.unanswered_s, self._just_heard = 0, True  # The wait under way does not count.
+            self.orders.say([Look(type="look", path="/")])
 
     def flush(self) -> None:
         """Commit how far the notices are read, although nothing has come of them."""

@@ -79,11 +79,26 @@ class PostOffice:
         self._service, self._core = service, service.core
         self.conversations, self._by_subject, self._counters = {}, {}, {}
         self._rounds, self._closed = {}, {}
-        for record in service.store.mailboxes(self.provider):
+        records = service.store.mailboxes(self.provider)
+        self._revoke_strays(service, {record.token for record in records})
+        for record in records:
             if record.closed:
                 self._closed[record.name] = record
             else:
                 self.carry(self._converse(record))
+
+    def _revoke_strays(self, service: Service, in_use: set[str | None]) -> None:
+        """A token is stored before its mailbox, and a crash may come between the two."""
+        ours = (one.id for one in service.store.tokens() if one.scope.startswith(self._scope("")))
+
+        async def revoke(strays: list[str]) -> None:
+            await self.tokens.revoke(strays)
+
+        if strays := [token for token in ours if token not in in_use]:
+            service.spawn(revoke(strays))
+
+    def _scope(self, mailbox: str) -> str:
+        return f"{self.provider}/{mailbox}"
 
     async def run(self) -> None:
         """Keeps time for relays that call, and clears away what `close` could not."""
@@ -147,9 +162,8 @@ class PostOffice:
         return Callback(server=url, token=await self.issue_token(record))
 
     async def issue_token(self, record: MailboxRecord, parent: str | None = None) -> str:
-        scope = f"{record.provider}/{record.name}"
         made, text = await self.tokens.create(
-            record.machine, Kind.RUNNER, scope=scope, parent=parent
+            record.machine, Kind.RUNNER, scope=self._scope(record.name), parent=parent
         )
         record.token = made.id
         return text
@@ -243,7 +257,7 @@ class PostOffice:
         gone = []
         for record in records:
             self._closed.pop(record.name, None)
-        for account in {record.account for record in records}:
+        for account in dict.fromkeys(record.account for record in records):
             group = [record for record in records if record.account == account]
             folders = [record.folder for record in group if record.folder]
             with suppress(UnreachableError, OSError):
