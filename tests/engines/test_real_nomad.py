@@ -45,6 +45,10 @@ def test_a_drain_a_timeout_and_a_missing_device_are_named(cluster, engine):
     with pytest.raises(RefusedError, match="priority must be between"):
         engine.submit(options={"priority": "999"})
 
+    stopped, (seen,) = engine.started()
+    cluster.api(f"allocation/{seen.detail.native_id}/stop", {})
+    assert engine.until(stopped, ended)[0].cause is Cause.REMOVED
+
     drained, (seen,) = engine.started(mem_mib=64, disk_mib=20)
     assert (seen.detail.cpu_mhz, seen.detail.mem_mib, seen.detail.disk_mib) == (1000, 64, 20)
     node = next(node["ID"] for node in cluster.api("nodes") if node["Name"] == seen.host)

@@ -62,6 +62,9 @@ class Nomad:
             if element := wanted.get(allocation.get("JobID", "")):
                 listed.setdefault(element, []).append(allocation)
         seen = {element: status.placed(allocations) for element, allocations in listed.items()}
+        if moved := [e for e, one in seen.items() if one.detail and one.detail.migrating]:
+            every = _visible((await self._api.exchange([Call("GET", "nodes")]))[0])
+            seen |= {element: status.placed(listed[element], every) for element in moved}
         if rest := {name: element for name, element in wanted.items() if element not in seen}:
             for stub in await self._api.get("jobs", filter=status.tagged("ID", rest.values())):
                 if stub.get("ID") in rest and (sighting := status.unplaced(stub)):

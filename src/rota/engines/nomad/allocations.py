@@ -91,8 +91,8 @@ def _state(name: str, state: Json, resources: Json | None) -> PartState:
         state=state.get("State"),
         failed=bool(state.get("Failed")),
         restarts=state.get("Restarts") or 0,
-        started=_instant(state.get("StartedAt")),
-        finished=_instant(state.get("FinishedAt")),
+        started=instant(state.get("StartedAt")),
+        finished=instant(state.get("FinishedAt")),
         cpu_mhz=dig(resources, "Cpu", "CpuShares"),
         mem_mib=dig(resources, "Memory", "MemoryMB"),
         events=list(map(_event, state.get("Events") or [])),
@@ -132,6 +132,6 @@ def _seconds(nanoseconds: int | None) -> float | None:
     return nanoseconds / _NS if nanoseconds else None
 
 
-def _instant(text: str | None) -> float | None:
+def instant(text: str | None) -> float | None:
     """Go writes a time that is not set as the year 1."""
     return datetime.fromisoformat(text).timestamp() if text and text[:4] != "0001" else None

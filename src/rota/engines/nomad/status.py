@@ -1,7 +1,7 @@
 """Reading what Nomad says of jobs: by their allocations, or by why they have none."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from http import HTTPStatus
 from itertools import takewhile
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rota.engines import launch
 from rota.engines.interface import BusyError, Element, Phase, RefusedError, Sighting
-from rota.engines.nomad.allocations import detail, dig
+from rota.engines.nomad.allocations import detail, dig, instant
 from rota.engines.nomad.api import Json, Reply
 from rota.engines.nomad.job import TIMED_OUT
 from rota.engines.shell import UnreachableError
@@ -45,14 +45,15 @@ def failure(reply: Reply) -> RotaError | None:
     return UnreachableError(reply.words)
 
 
-def placed(allocations: list[Json]) -> Sighting:
+def placed(allocations: list[Json], nodes: Iterable[Json] = ()) -> Sighting:
     """A job's first allocation speaks for it: any other is a rerun that nobody asked for."""
     first = min(allocations, key=lambda allocation: allocation.get("CreateIndex") or 0)
     seen = detail(first)
-    return replace(_outcome(first, seen), detail=seen)
+    node = next((node for node in nodes if node.get("ID") == first.get("NodeID")), None)
+    return replace(_outcome(first, seen, node), detail=seen)
 
 
-def _outcome(allocation: Json, seen: AllocationDetail) -> Sighting:
+def _outcome(allocation: Json, seen: AllocationDetail, node: Json | None) -> Sighting:
     events = [event for state in seen.states for event in state.events]
     last = {event.type: event for event in events}
     phase = _PHASES.get(seen.state, Phase.RUNNING)
@@ -72,7 +73,7 @@ def _outcome(allocation: Json, seen: AllocationDetail) -> Sighting:
     if seen.preempted_by or seen.desired == "evict":
         return sighting(Cause.PREEMPTED, said)
     if seen.migrating:
-        return sighting(Cause.NODE_FAILED, "its node was drained, or it was stopped by hand")
+        return sighting(*_why_moved(seen, node))
     if seen.state == "lost":
         return sighting(Cause.NODE_FAILED, said)
     if unstarted := next((last[kind] for kind in _UNSTARTED if kind in last), None):
@@ -82,6 +83,17 @@ def _outcome(allocation: Json, seen: AllocationDetail) -> Sighting:
     if phase is Phase.ENDED:
         return sighting(None if "Started" in last else Cause.FAILED_TO_START, said)
     return sighting(None, "" if seen.state == "running" else said)
+
+
+def _why_moved(seen: AllocationDetail, node: Json | None) -> tuple[Cause, str]:
+    """A drain and `nomad alloc stop` mark an allocation alike. Only its node tells them apart."""
+    if node is None:
+        return Cause.NODE_FAILED, "its node was drained, or it was stopped by hand"
+    # Nomad gives the time of a drain in whole seconds.
+    drained_by = (instant(dig(node, "LastDrain", "UpdatedAt")) or 0) + 1
+    if node.get("Drain") or drained_by > (seen.created or 0):
+        return Cause.NODE_FAILED, "its node was drained"
+    return Cause.REMOVED, "somebody stopped it"
 
 
 def _out_of_memory(allocation: Json) -> bool:
