@@ -119,6 +119,16 @@ def test_so_are_those_of_attempts_that_came_later(past, tmp_path):
     assert b"later" in files(done.replaced).values()
 
 
+def test_logs_that_have_grown_stay_and_missing_ones_come_back(past, tmp_path):
+    past.ran(output=b"begun")
+    saved = back_up(past.home, str(tmp_path), logs=True, replace=False)
+    past.log(1).unlink()
+    past.log(2).write_text("begun and ended")
+    past.store.close()
+    restore(past.home, saved.path, stop_tasks=False)
+    assert [past.log(job).read_text() for job in (1, 2)] == ["hello", "begun and ended"]
+
+
 def test_only_a_backup_is_replaced_and_only_when_asked(past, backup):
     before = backup.read_bytes()
     with pytest.raises(InputError, match="--force"):

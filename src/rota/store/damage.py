@@ -106,10 +106,10 @@ def check_everything(connection: sqlite3.Connection, path: str) -> None:
         check_pages(connection, path, indexes=True)
         tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
         for table in filter(tables.__contains__, _RECORDS):
-            decode = msgspec.json.Decoder(_RECORDS[table]).decode
+            decoder: msgspec.json.Decoder[object] = msgspec.json.Decoder(_RECORDS[table])
             try:
                 for (data,) in connection.execute(f"SELECT data FROM {table}"):
-                    decode(data)
+                    decoder.decode(data)
             except UNDECODABLE as error:
                 raise DamagedError.of(path, f"one of its {table} is unreadable ({error})") from None
     except sqlite3.Error as error:

@@ -13,7 +13,7 @@ from rota.model.errors import InputError, Origin, UnavailableError
 from rota.model.home import Home
 from rota.service.assembly import lock_home
 from rota.service.backups import archive
-from rota.service.backups.logs import of_unknown_attempts
+from rota.service.backups.logs import each_log, of_unknown_attempts
 from rota.service.backups.runners import end_runners, last_allocation
 from rota.service.lock import AlreadyRunningError, HomeLock
 from rota.service.logs import logged_jobs
@@ -79,7 +79,9 @@ def _install(
 
     kept = tempfile.mkdtemp(prefix=time.strftime("replaced-%Y%m%d-%H%M%S-"), dir=home.dir)
     aside = f"{kept}/{archive.LOGS}"
-    _install_logs(f"{staged}/{archive.LOGS}", home.logs, aside, jobs, is_another=is_another)
+    for job in set(logged_jobs(home.logs)) - (set() if is_another else jobs):
+        _move(f"{home.logs}/{job}", f"{aside}/{job}")
+    _fill_in_logs(f"{staged}/{archive.LOGS}", home.logs, jobs)
     with closing(Store(copy, remote)) as store:
         for name in of_unknown_attempts(home.logs, store, manifest.made):
             _move(f"{home.logs}/{name}", f"{aside}/{name}")
@@ -113,14 +115,11 @@ def _counters(home: Home, then: Issued, since: Issued | None, is_sure: bool) -> 
     )
 
 
-def _install_logs(staged: str, logs: str, aside: str, jobs: set[int], *, is_another: bool) -> None:
-    """Those that are there stay for the backup's jobs, if it has none and is of this home."""
-    backed_up = jobs.intersection(logged_jobs(staged))
-    for job in logged_jobs(logs):
-        if is_another or job not in jobs or job in backed_up:
-            _move(f"{logs}/{job}", f"{aside}/{job}")
-    for job in backed_up:
-        _move(f"{staged}/{job}", f"{logs}/{job}")
+def _fill_in_logs(staged: str, logs: str, jobs: set[int]) -> None:
+    """One that is there stays, since it may have grown."""
+    for name in each_log(staged):
+        if int(name.partition("/")[0]) in jobs and not os.path.exists(f"{logs}/{name}"):
+            _move(f"{staged}/{name}", f"{logs}/{name}")
 
 
 def _install_config(backed_up: str, path: str, kept: str) -> str | None:
