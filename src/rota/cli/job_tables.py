@@ -1,5 +1,6 @@
 """Jobs and steps as tables."""
 
+import sys
 from collections.abc import Sequence
 
 from rota.cli import wording
@@ -27,6 +28,7 @@ def print_status(
         print()
         print_steps(steps)
     if more:
+        sys.stdout.flush()  # So that the remark follows the table in a pipe too.
         note("Older jobs are left out; `rota status --all` lists them.")
 
 
