@@ -66,7 +66,7 @@ def recognise(text: str, path: str) -> str:
         return "sbatch"
     if head.startswith("#!") and not _JOB_FILE.search(text):
         return SCRIPT
-    if re.search(NOMAD_SIGN, text, re.IGNORECASE) and not _STEPS.search(text):
+    if "{" in head and not _STEPS.search(text) and re.search(NOMAD_SIGN, text, re.IGNORECASE):
         return "nomad"
     if not text.strip():
         return _ENDINGS.get(_ending(path), "job")

@@ -11,6 +11,8 @@ from rota.model.errors import InputError, Origin
 from rota.model.job import Table
 
 SEPARATORS = (":::", ":::+", "::::", "::::+")
+MAX_PLACEHOLDERS = 1000
+"""In shell text, where each is judged by all that comes before it."""
 
 _COMMAND_LINE = Origin("command line")
 _MODIFIERS = {"": "", ".": "stem", "/": "base", "//": "dir", "/.": "basestem"}
@@ -97,6 +99,7 @@ class Placeholders:
         for at, word in enumerate(words):
             if (
                 self._names
+                and words[at - 1].endswith("c")
                 and _PLACEHOLDER.search(word)
                 and re.search(rf"{_SHELL}\Z", " ".join(words[:at]))
             ):
@@ -118,6 +121,9 @@ class Placeholders:
 
     def script(self, script: str, origin: Origin) -> tuple[str, dict[str, str]]:
         """Shell text that reads variables instead, and templates for those that it adds."""
+        if self._names and len(_PLACEHOLDER.findall(script)) > MAX_PLACEHOLDERS:
+            cause = f"the text has more than the limit of {MAX_PLACEHOLDERS:,} placeholders."
+            raise InputError(cause, "Put the value in a variable once: x={}; ...", origin)
         made, at = "", 0
         env: dict[str, str] = {}
         for quoting, start, stop, arithmetic, _ in stretches(script):

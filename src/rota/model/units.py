@@ -92,5 +92,7 @@ def format_duration(seconds: float) -> str:
 
 def plural(count: float, noun: str, nouns: str = "") -> str:
     """A count with its noun, as in `1 task` and `5,000 tasks`."""
+    if count == 1:
+        return f"1 {noun}"
     number = f"{int(count):,}" if count == int(count) else f"{count:g}"
-    return f"{number} {noun if count == 1 else nouns or noun + 's'}"
+    return f"{number} {nouns or noun + 's'}"

@@ -36,6 +36,9 @@ def split(text: str, file: str) -> list[Line]:
         parts = [written.strip()]
         if not parts[0] or parts[0].startswith("#"):
             continue
+        if not parts[0].endswith("\\") and "@=" not in parts[0]:  # As nearly all are.
+            lines.append(Line(parts[0], Origin(file, number)))
+            continue
         while parts[-1].endswith("\\"):
             parts[-1] = parts[-1][:-1]
             following = (later.strip() for _, later in numbered)
