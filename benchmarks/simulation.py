@@ -12,14 +12,14 @@ import json
 import os
 import resource
 import statistics
-import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial, update_wrapper
 from pathlib import Path
-from typing import Any
 
-from queue_speed import ROTA, Figure, server
+import harness
+from harness import ROTA, Figure, output, rota_json, server
 
 TRACES = ("KTH-SP2", "CTC-SP2", "SDSC-SP2")
 ROUNDS = 3
@@ -50,13 +50,8 @@ def cpu_seconds(*argv: object) -> float:
         return usage.ru_utime + usage.ru_stime
 
     before = spent()
-    subprocess.run(list(map(str, argv)), capture_output=True, check=True)
+    output(*argv)
     return spent() - before
-
-
-def rota(*arguments: object) -> Any:
-    argv = [ROTA, *map(str, arguments), "--json"]
-    return json.loads(subprocess.run(argv, capture_output=True, check=True).stdout)
 
 
 def simulating(*arguments: object) -> float:
@@ -69,8 +64,8 @@ def quality(data: Path) -> Iterator[Figure]:
     slowdown, ratios = "mean_bounded_slowdown", []
     for name in TRACES:
         trace, known = data / f"swf/{name}.swf.gz", reference[name]["easy_reference"]
-        fcfs, easy, fair = rota("simulate", trace, "--policy", "fcfs,easy,fair")
-        exact = rota("simulate", trace, "--policy", "easy", "--exact-estimates")
+        fcfs, easy, fair = rota_json("simulate", trace, "--policy", "fcfs,easy,fair")
+        exact = rota_json("simulate", trace, "--policy", "easy", "--exact-estimates")
         for title, ours, key, slack in (
             ("fcfs", fcfs, "fcfs", 0),
             ("easy with exact estimates", exact, "easy_clairvoyant", 0),
@@ -91,11 +86,11 @@ def agreement(_: Path) -> Iterator[Figure]:
     with server() as folder:
         job = folder / "pipeline.yaml"
         job.write_text(PIPELINE)
-        simulated = rota("simulate", job)["makespan_s"]
+        simulated = rota_json("simulate", job)["makespan_s"]
         # The simulation takes each task's time for its length, and the real run for its limit.
         limits = [f"--set={step}.time=1m" for step in ("trim", "map", "merge")]
-        subprocess.run([ROTA, "run", *limits, str(job)], capture_output=True, check=True)
-        real = rota("report", "last")["makespan_s"]
+        output(ROTA, "run", *limits, job)
+        real = rota_json("report", "last")["makespan_s"]
     yield Figure(
         "A real pipeline's makespan, relative to its simulation", [real / simulated], 0.9, 1.1
     )
@@ -147,28 +142,12 @@ def cleaned(trace: Path) -> Iterator[str]:
         )
 
 
-BENCHMARKS: dict[str, Callable[[Path], Iterator[Figure]]] = {
-    run.__name__: run for run in (quality, agreement, speed, accasim)
-}
-
-
 def main() -> int:
-    if not sys.argv[1:] or not set(sys.argv[2:]) <= set(BENCHMARKS):
-        sys.exit(f"{__doc__}\nThe benchmarks are {', '.join(BENCHMARKS)}.")
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    os.environ.pop("ROTA_SERVER", None)
-    possible = [name for name in BENCHMARKS if name != "accasim" or "ACCASIM_PYTHON" in os.environ]
-    missed = False
-    for name in sys.argv[2:] or possible:
-        for figure in BENCHMARKS[name](Path(sys.argv[1])):
-            median = statistics.median(figure.values)
-            met = figure.at_least <= median <= figure.at_most
-            target = f"{figure.at_least:g} to {figure.at_most:g}"
-            print(
-                f"{figure.name}: {median:.2f}; {'meets' if met else 'MISSES'} {target}", flush=True
-            )
-            missed |= not met
-    return int(missed)
+    if not sys.argv[1:]:
+        sys.exit(__doc__)
+    possible = [quality, agreement, speed] + ([accasim] if "ACCASIM_PYTHON" in os.environ else [])
+    on_data = (update_wrapper(partial(one, Path(sys.argv[1])), one) for one in possible)
+    return harness.run(on_data, sys.argv[2:])
 
 
 if __name__ == "__main__":

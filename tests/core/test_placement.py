@@ -1,3 +1,4 @@
+from itertools import chain
 from math import inf
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from rota.core import events, placing
 from rota.core.policy.matching import STEPS_PER_TURN
 from rota.core.policy.placement import Placement
+from rota.core.room import Room
 from rota.model.config import Gpu, ProviderConfig
 from rota.model.machine_records import Detected
 from tests.support.simulation import step
@@ -221,3 +223,26 @@ def test_runaway_expressions_take_turns_and_are_never_tried_again(simulate):
 def test_the_clock_gives_hope_only_to_clauses_that_read_it(sim, requires, hopeless):
     work = sim.job(sim.submit(step(requires=requires))).steps[0]
     assert sim.core.state.could_run(work)(work.lanes[0].profile) is not hopeless
+
+
+@pytest.mark.parametrize("scarce", [{"mem_mib": 600}, {"gpus": 2}])
+def test_a_pass_does_not_try_each_class_that_lacks_memory_or_gpus(lab, monkeypatch, scarce):
+    for time_s in range(100, 150):
+        lab.submit(step(time_s=time_s, **scarce))
+    tried, fit = [], Room.fit
+    monkeypatch.setattr(Room, "fit", lambda *given: tried.append(given) or fit(*given))
+    small = lab.submit(step(mem_mib=400, time_s=10))
+    assert lab.running() == ["1/work:0", f"{small}/work:0"]
+    assert len(tried) < 10
+
+
+def test_an_end_rewrites_only_its_neighbours_and_a_restart_finds_every_task(sim, monkeypatch):
+    job = sim.sweep(5000)
+    sim.cancel("1/work:4000")
+    commits, commit = [], sim.store.commit
+    monkeypatch.setattr(sim.store, "commit", lambda one: commits.append(one) or commit(one))
+    sim.finish("1/work:1")
+    spans = [span for one in commits for c in one.chunks for span in chain(*c.phases.values())]
+    assert max(stop for _, stop in spans) < 100
+    before = sim.job(job).steps[0].phases
+    assert sim.stored_job(job).steps[0].phases == before

@@ -39,6 +39,13 @@ def test_slices_and_windows(pairs, first, second):
     same(RangeSet(ours.within(first, second)), [n for n in theirs if first <= n < second])
 
 
+@given(spans, st.integers(0, 41))
+def test_flipping_one_number(pairs, number):
+    ours = RangeSet(pairs)
+    ours.flip(number)
+    same(ours, plain(pairs) ^ {number})
+
+
 def test_size_costs_nothing():
     huge = RangeSet.span(0, 10**15)
     huge.remove(5, 6)

@@ -60,6 +60,15 @@ def test_an_heir_in_the_lead_never_breaks_a_limit():
     assert "ana" in map(lab.owner, lab.lead())
 
 
+def test_nor_does_the_last_task_of_a_step():
+    lab = Lab(2, users={"ana": who(running=1)})
+    lab.work("ana", 3), lab.work("ben", 1)
+    lab.finish("1/work:0", after_s=0.01)
+    assert lab.lead() == ["1/work:2"]
+    lab.finish("2/work:0", after_s=0.001)
+    assert lab.running() == ["1/work:1"]
+
+
 def test_how_many_more_may_start_is_the_least_that_any_limit_allows():
     lab = Lab(2, users={"ana": who(cpus=9)})
     lanes = [lab.job(lab.work("ana", cpus=2, max_parallel=n)).steps[0].lanes[0] for n in (2, 9)]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from rota.core.consumers import Budget
 from rota.core.job import Job, Step
@@ -22,7 +24,7 @@ _QUEUED = (*UNSTARTED, Phase.ASSIGNED)
 _ROUNDING = 1e-6
 
 
-class Limit(NamedTuple):
+class Limit(Struct, frozen=True):
     """One limit on a lane, with what counts against it and what each task would add."""
 
     of: Step | Category | Job | Budget

@@ -48,7 +48,8 @@ def open_allocation(state: State, placement: Placement, members: list[Member]) -
     lane, machine, lead = placement.lane, placement.machine, placement.lead
     job = lane.step.job
     number = state.counters.allocation = state.counters.allocation + 1
-    shape = machine.shape(shape_key(lane), number)
+    budgets = state.accounts.limited(job.record.owner, job.record.namespace)
+    shape = machine.shape(shape_key(lane, budgets), number)
     record = AllocationRecord(
         id=number,
         job=job.id,

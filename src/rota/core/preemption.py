@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
 from rota.core.lane import Lane
 from rota.core.limits import limits_on
 from rota.core.machine import Allocation, Machine
@@ -74,7 +76,7 @@ class Claims:
             for limit in limits_on(self._state, other):
                 promised[limit.of, limit.resource] += count * limit.each
         return all(
-            limit._replace(used=limit.used + promised[limit.of, limit.resource]).left > 0
+            replace(limit, used=limit.used + promised[limit.of, limit.resource]).left > 0
             for limit in limits_on(self._state, lane)
         )
 

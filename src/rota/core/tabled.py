@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 from rota.core.profiles import first_profile
 from rota.core.step import Step
 from rota.model.job import StepSpec, StepTable
-from rota.model.records import (
-    Profile,
-)
+from rota.model.records import Profile, StepRecord
 
 _SPECS_KEPT = 1024
 
@@ -37,6 +35,13 @@ class TabledStep(Step):
     @property
     def name(self) -> str:
         return self.job.table.name(self.index)
+
+    def record_to_read(self) -> StepRecord:
+        """One that is made only for this is not kept."""
+        try:
+            return cast(StepRecord, object.__getattribute__(self, "record"))
+        except AttributeError:
+            return self._first_record(self.name, self.job.table.profiles(self))
 
     def respecify(self, spec: StepSpec) -> None:
         self.kind = self.job.table.respecify(self.index, spec)

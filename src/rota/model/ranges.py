@@ -215,10 +215,10 @@ class SharedRangeSet(RangeSet):
 
     __slots__ = ()
 
-    def __ior__(self, other: RangeSet) -> RangeSet:  # type: ignore[override]
+    def __ior__(self, other: RangeSet) -> RangeSet:
         return self | other
 
-    def __isub__(self, other: RangeSet) -> RangeSet:  # type: ignore[override]
+    def __isub__(self, other: RangeSet) -> RangeSet:
         return self - other
 
     def _refuse(self, *_: object) -> None:

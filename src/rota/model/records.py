@@ -18,7 +18,7 @@ from rota.model.states import JobState, Outcome, TaskState
 
 CHUNK = 4096
 """The largest `JobRecord.chunk`."""
-SMALLEST_CHUNK = 128
+SMALLEST_CHUNK = 32
 _CHUNKS_WANTED = 2048
 
 

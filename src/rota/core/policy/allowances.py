@@ -1,5 +1,7 @@
 """Keeping what a limit allows for a large task, or small ones would use it up for ever."""
 
+from msgspec.structs import replace
+
 from rota.core.consumers import Budget
 from rota.core.lane import Lane
 from rota.core.limits import RUNNING, Limit
@@ -24,7 +26,7 @@ class Allowances:
             since = task_class.limited[2]
             earlier = (request for number, request in budget.requests.items() if number <= since)
             used = sum(getattr(request, resource) or 0 for request in earlier)
-            if limit._replace(used=used).left > 0:
+            if replace(limit, used=used).left > 0:
                 self.kept[budget, resource] = lane
 
     def in_the_way(self, task_class: TaskClass) -> tuple[Budget, Lane] | None:

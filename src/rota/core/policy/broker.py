@@ -1,11 +1,13 @@
 """Which queuing system or peer gets a batch that no machine has room for, and for how long."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from math import inf
 
 from rota.core.front import Front
 from rota.core.lane import BatchLane, Lane
 from rota.core.machine import Allocation, Machine
+from rota.core.policy.awaited import awaited_machines
 from rota.core.policy.matching import Matches
 from rota.core.room import CPUS, Room, Shortfall
 from rota.core.state import State
@@ -140,15 +142,14 @@ class Broker:
             if machine.takes_work(self._now) and machine.admits(lane, self._now):
                 room = rooms.setdefault(machine, machine.room.copy())
                 gpus = room.fit(held.record.request, machine.foreign_gpus)
-                if not isinstance(gpus, Shortfall) and not self._awaited(machine):
+                if not isinstance(gpus, Shortfall) and machine not in self._awaited:
                     room.take(held.record.request, gpus)
                     return machine
         return None
 
-    def _awaited(self, machine: Machine) -> bool:
-        state = self._state
-        known = (state.matcher.known(key.match) for key in state.queue.classes)
-        return any(matches is None or machine in matches.ranks for matches in known)
+    @cached_property
+    def _awaited(self) -> set[Machine]:
+        return awaited_machines(self._state)
 
     def _free_front(
         self, held: Allocation, lane: Lane, matches: Matches, sent: dict[Front, int]

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+from rota.core.consumers import Budget
 from rota.core.job import Step
 from rota.core.lane import BatchLane, Lane
 from rota.core.limits import has_own_limits
@@ -12,13 +13,12 @@ LEAD_S = 0.05
 _MAX_PER_SLOT = 100
 
 
-def shape_key(lane: Lane) -> Hashable:
+def shape_key(lane: Lane, budgets: tuple[Budget, ...]) -> Hashable:
     """Under a limit, an heir must count against the same one, or it might break its own."""
     request = lane.profile.request
     if has_own_limits(lane):
         limited = [step.index for step in lane.steps if step.record.max_parallel or step.category]
         return request, lane.step.job.id, *limited
-    budgets = lane.task_class.budgets if lane.task_class else ()
     return (request, *budgets) if budgets else request
 
 
@@ -29,9 +29,9 @@ def is_brisk(step: Step) -> bool:
 def lead_wanted(lane: Lane, machine: Machine) -> int:
     """How many more of this lane's tasks to add to the machine's lead."""
     run_s = lane.step.recent_s
-    if run_s is None or run_s > LEAD_S or isinstance(lane, BatchLane):
+    if run_s is None or run_s > LEAD_S or isinstance(lane, BatchLane) or not lane.task_class:
         return 0
-    shape = machine.shapes.get(shape_key(lane))
+    shape = machine.shapes.get(shape_key(lane, lane.task_class.budgets))
     # An heir takes over a GPU unseen, which must not be one that a stranger has begun to use.
     if shape is None or (lane.profile.request.gpus and machine.foreign_gpus):
         return 0

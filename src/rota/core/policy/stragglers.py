@@ -5,7 +5,8 @@ from math import inf
 
 from rota.core.lane import Lane
 from rota.core.limits import may_start
-from rota.core.machine import Allocation, Machine
+from rota.core.machine import Allocation
+from rota.core.policy.awaited import awaited_machines
 from rota.core.policy.placement import Placement
 from rota.core.room import Shortfall
 from rota.core.state import State
@@ -28,7 +29,7 @@ class Stragglers:
             if not (record.recalled or record.lead or member.outcome):
                 races.setdefault((record.job, member.step, member.position), []).append(allocation)
         self._races = list(races.values())
-        self._awaited = _awaited_machines(state)
+        self._awaited = awaited_machines(state)
 
     def in_the_way(self) -> list[Allocation]:
         return [copy for race in self._races for copy in race[1:] if copy.machine in self._awaited]
@@ -62,12 +63,3 @@ class Stragglers:
                 if not isinstance(gpus, Shortfall) and machine.admits(lane, now):
                     return Placement(lane, machine, gpus)
         return None
-
-
-def _awaited_machines(state: State) -> set[Machine]:
-    awaited: set[Machine] = set()
-    for key, task_class in state.queue.classes.items():
-        if any(may_start(state, lane) for lane in task_class.lanes):
-            matches = state.matcher.known(key.match)
-            awaited.update(state.machines.values() if matches is None else matches.ranks)
-    return awaited
