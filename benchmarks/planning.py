@@ -170,7 +170,7 @@ def running() -> Iterator[Figure]:
 
 def sweeps() -> Iterator[Figure]:
     steps = "steps: {a: {each: item, run: [a, $x]}, b: {each: item, after: a, run: [b, $x]}}"
-    values = [f"sample{at:07}" for at in range(SWEEP)]
+    values = [f"sample{at:07}" for at in random.Random(1).sample(range(SWEEP), SWEEP)]
     for source, data in {
         f"range: 1-{SWEEP}": "",
         "lines: data": "\n".join(values),

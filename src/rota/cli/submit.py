@@ -36,3 +36,6 @@ def submit(prepared: Prepared, as_json: bool) -> None:
         print_json(submitted)
     else:
         print(submitted.id)
+    # As a cycle it is left to the process's end, where freeing a large job would take a while.
+    leftover: list[object] = [prepared]
+    leftover.append(leftover)

@@ -60,7 +60,8 @@ def prepare_draft(draft: JobDraft, overrides: Overrides) -> Prepared:
         job = msgspec.structs.replace(job, batches=plan.batches)
         warnings += plan.splits + plan.warnings
         remarks += plan.splits + plan.notes
-    job = msgspec.structs.replace(job, umask=own_umask())
+    tables = [table.compact() for table in job.tables]
+    job = msgspec.structs.replace(job, tables=tables, umask=own_umask())
     _check_sendable(msgspec.structs.replace(job, steps=settings.in_full))
     return Prepared(job, parameters, warnings, settings, chains, remarks, refusals)
 

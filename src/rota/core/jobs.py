@@ -9,8 +9,10 @@ from rota.core.job import Job, Step
 from rota.core.policy.sizing import sized
 from rota.core.profiles import first_profile
 from rota.core.state import State
+from rota.model.collector import collector_paused
+from rota.model.job import StepTable
 from rota.model.ranges import RangeSet, Span
-from rota.model.records import JobRecord, Phase, Profile, Usage
+from rota.model.records import SMALLEST_CHUNK, JobRecord, Phase, Profile, Usage, chunk_for
 from rota.model.states import JobState, When
 from rota.model.steps import up_to_date
 from rota.model.units import plural
@@ -33,10 +35,20 @@ def build(state: State, event: Submit, now: float) -> Job:
         max_parallel=spec.max_parallel,
         awaiting=sorted({int(on.job) for on in spec.after}) if spec.after else [],
     )
-    return Job(record, spec)
+    job = Job(record, spec)
+    if job.unfinished > SMALLEST_CHUNK:
+        record.chunk = chunk_for(job.unfinished)
+    return job
 
 
 def submit(state: State, event: Submit) -> int:
+    if isinstance(event.spec.steps, StepTable):
+        with collector_paused():
+            return _submit(state, event)
+    return _submit(state, event)
+
+
+def _submit(state: State, event: Submit) -> int:
     """A step is stored only once it differs from what its spec implies."""
     job = build(state, event, state.now)
     state.counters.job = job.id
@@ -120,9 +132,10 @@ def open_gates(state: State, job: Job, ended_jobs: Mapping[int, JobState]) -> No
 
 def _admit_all(state: State, job: Job) -> None:
     state.unsettle(job.batches)
+    waiting = Phase.WAITING
     for step in job.order:
-        if Phase.WAITING in step.phases:
-            dependencies.admit(state, step, step.phases[Phase.WAITING].copy())
+        if waiting in step.phases:
+            dependencies.admit(state, step, step.phases[waiting].copy())
 
 
 def _hear_of_end(state: State, job: Job, other: int, ending: JobState | None) -> None:

@@ -7,16 +7,18 @@ from rota.core.job import Job, Step
 from rota.core.jobs import first_phases
 from rota.core.machine import Machine
 from rota.core.state import LastIds, State
+from rota.model.collector import collector_paused
 from rota.model.commit import Snapshot, StoredJob
 from rota.model.config import JOINING, Config
 from rota.model.hooks import HookPoints
 from rota.model.ids import provider_of
 from rota.model.machine_records import MachineRecord
 from rota.model.ranges import FIRST, RangeSet, Span
-from rota.model.records import CHUNK, ENDED, ChunkRecord, Phase
+from rota.model.records import ENDED, ChunkRecord, Phase
 from rota.model.steps import up_to_date
 
 
+@collector_paused()
 def restore_job(stored: StoredJob) -> Job:
     job = Job(stored.record, stored.spec)
     for record in stored.steps:
@@ -47,7 +49,8 @@ def _restore_phases(step: Step, chunks: list[ChunkRecord], first: Phase) -> None
     for chunk in chunks:
         for phase, spans in chunk.phases.items():
             phases.setdefault(phase, []).extend(spans)
-    covered = RangeSet((chunk.chunk * CHUNK, (chunk.chunk + 1) * CHUNK) for chunk in chunks)
+    size = step.job.record.chunk
+    covered = RangeSet((chunk.chunk * size, (chunk.chunk + 1) * size) for chunk in chunks)
     if untouched := step.everything() - covered:
         phases.setdefault(first, []).extend(untouched.spans())
     # Found this way, it need not be woven from successes and failures that alternate.
@@ -87,6 +90,7 @@ def _restore_machines(state: State, snapshot: Snapshot) -> None:
             state.benched[machine] = None
 
 
+@collector_paused()
 def restore_state(config: Config, hooks: HookPoints, snapshot: Snapshot) -> State:
     state = State(config, hooks, Accounts(config, snapshot.consumers))
     _restore_machines(state, snapshot)

@@ -126,6 +126,9 @@ class Step:
         self.lanes = [Lane(self, at, profile) for at, profile in enumerate(record.profiles)]
         self.lanes[0].positions = self.everything()
 
+    def record_to_read(self) -> StepRecord:
+        return self.record
+
     def respecify(self, spec: StepSpec) -> None:
         self.job.spec.steps[self.index] = self.spec = self.kind = spec
 
@@ -146,6 +149,12 @@ class Step:
         """Whether it has any links."""
         starts = self.job.graph.starts
         return starts[self.index] < starts[self.index + 1]
+
+    @property
+    def upstream(self) -> list[Step]:
+        """Those that it waits for."""
+        graph, steps = self.job.graph, self.job.steps
+        return [steps[graph.sources[edge]] for edge in graph.into(self.index)]
 
     @property
     def links(self) -> list[Link]:
@@ -205,6 +214,8 @@ class Step:
         return [self.tasks[position] for position in among_keys(positions, self.tasks)]
 
     def counts(self) -> dict[TaskState, int]:
+        if self.space.size == 1:
+            return {SHOWN_AS[phase]: 1 for phase in self.phases}
         return shown_counts({phase: len(members) for phase, members in self.phases.items()})
 
     def enter(self, positions: RangeSet, phase: Phase) -> None:

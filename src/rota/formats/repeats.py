@@ -10,6 +10,8 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
+
 from rota.formats import own_values
 from rota.formats.nodes import Node
 from rota.formats.yaml_nodes import Anchors, read_yaml_part
@@ -19,10 +21,13 @@ from rota.model.limits import MAX_NAME_LENGTH, MAX_STEPS
 
 FEWEST_STEPS = 50
 
-_SECTION = re.compile(r'^ *"?steps"?:( \{)? *(?:#.*)?\n(?: *(?:#.*)?\n)*( +)["\w]', re.MULTILINE)
+_SECTION = re.compile(
+    r'^(?:steps:| *"steps":( \{)) *(?:#.*)?\n(?: *(?:#.*)?\n)*( +)["\w]', re.MULTILINE
+)
 _NAME = rf"\w[\w.+@-]{{0,{MAX_NAME_LENGTH - 1}}}"
 _PROBE, _NEXT = "rota-probe", "rota next"
 
+_Parse = Callable[[str, int, Anchors], Node]
 _Cut = Callable[[str], list[Any]]
 MakeStep = Callable[[str, Node], StepDraft]
 
@@ -39,25 +44,30 @@ class _Kind(NamedTuple):
 
 
 def read(text: str, file: str, make: MakeStep) -> tuple[Node, list[StepDraft | Repeat]] | None:
-    """The file with only its last steps, and all the steps before those. None if it will not do."""
+    """The file with only its last step, and all the steps before that. None if it will not do."""
+    one_line = text.startswith("{") and "\n" not in text.rstrip()
+    if one_line:
+        try:
+            text = msgspec.json.format(text, indent=1)
+        except (msgspec.DecodeError, RecursionError):
+            return None
     section = _SECTION.search(text) if text.count("\n") >= FEWEST_STEPS else None
     if section is None or not text.replace("\n", "").replace("\t", "").isprintable():
         return None
     try:
-        return _Reader(text, file, section, make).read()
+        return _Reader(text, section, partial(read_yaml_part, file, one_line), make).read()
     except (_DoubtError, InputError):
         return None
 
 
 class _Reader:
-    def __init__(self, text: str, file: str, section: re.Match[str], make: MakeStep) -> None:
-        self._file, self._make = file, make
+    def __init__(self, text: str, section: re.Match[str], parse: _Parse, make: MakeStep) -> None:
+        self._read, self._make = parse, make
         self._in_braces, self._indent = bool(section[1]), section[2]
         start = section.start(2) - 1
         outdent = re.compile(rf"\n {{0,{len(self._indent) - 1}}}[^ \n#]").search(text, start)
         stop = outdent.start() if outdent else len(text)
         self._head, self._tail = text[:start], text[stop:]
-        self._section_line = text.count("\n", 0, section.start()) + 1
         self._heading = re.compile(rf'\n{self._indent}("{_NAME}"|{_NAME}):(?=[ \n])')
         before, *pieces = self._heading.split(text[start:stop])
         self._keys, self._bodies = pieces[::2], pieces[1::2]
@@ -67,21 +77,21 @@ class _Reader:
 
     def read(self) -> tuple[Node, list[StepDraft | Repeat]]:
         if not self._in_braces:
-            read_yaml_part(self._head, self._file, 1, self._anchors)
-        known = self._anchors.copy()
+            self._read(self._head, 1, self._anchors)
         steps, line = self._steps(self._head.count("\n") + 2)
         gap = "\n" * (line - self._head.count("\n") - 1)
-        last = f"{self._indent}{self._keys[-1]}:{self._bodies[-1]}"
-        anchors = self._anchors.copy()
-        if self._in_braces and anchors.nodes != known.nodes:
+        # The last step stands for all, under a name that shows where they belong.
+        frame = f"{self._head}{gap}{self._indent}{_NEXT}:{self._bodies[-1]}{self._tail}"
+        if self._in_braces and self._anchors.nodes:
             raise _DoubtError
-        root = read_yaml_part(self._head + gap + last + self._tail, self._file, 1, anchors)
-        rest = root.value.get("steps") if isinstance(root.value, dict) else None
-        if not (rest and rest.origin.line == self._section_line and isinstance(rest.value, dict)):
+        root = self._read(frame, 1, self._anchors.copy())
+        section = root.value.get("steps") if isinstance(root.value, dict) else None
+        rest = section.value if section else None
+        if not isinstance(rest, dict) or list(rest) != [_NEXT] or _NEXT in self._head + self._tail:
             raise _DoubtError
-        names = {step.name for step in steps}.union(rest.value)
-        first = next(iter(rest.value.values()), rest)
-        if first.origin.line != line or not len(steps) + len(rest.value) == len(names) <= MAX_STEPS:
+        name = self._keys[-1].strip('"')
+        rest[name] = rest.pop(_NEXT)
+        if len({name, *(step.name for step in steps)}) < len(self._keys):
             raise _DoubtError
         return root, steps
 
@@ -122,12 +132,13 @@ class _Reader:
         """One piece. An entry after it shows that it ends where it was cut."""
         text = f"{self._indent}{key}:{body}\n{self._indent}{_NEXT}: x\n"
         defined = anchors.definitions - len(anchors.nodes)
-        root = read_yaml_part(f"{{{text}}}" if self._in_braces else text, self._file, line, anchors)
+        root = self._read(f"{{{text}}}" if self._in_braces else text, line, anchors)
         redefines = anchors.definitions - len(anchors.nodes) > defined
         name = key.strip('"')
         if redefines or not isinstance(root.value, dict) or list(root.value) != [name, _NEXT]:
             raise _DoubtError
-        return root.value[name]
+        entries: dict[str, Node] = root.value
+        return entries[name]
 
     def _again(self, key: str, body: str, line: int) -> StepDraft:
         anchors = Anchors(self._anchors.nodes)

@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, repeat
+from operator import itemgetter
 
 from rota.formats.files import label, read_text
 from rota.formats.numbers import MAX_LISTED_VALUES
@@ -24,8 +25,8 @@ _PADDING = " \t\xa0\u200b\u3000"
 
 def read_lines(path: str, named_at: Origin) -> list[str]:
     """The lines that are not blank, without their padding."""
-    lines = [line.strip(_PADDING) for line in _read(path, named_at).split("\n")]
-    if not (values := [line for line in lines if line]):
+    lines = map(str.strip, _read(path, named_at).split("\n"), repeat(_PADDING))
+    if not (values := list(filter(None, lines))):
         raise InputError(f'"{label(path)}" is empty.', "Put one value on each line.", named_at)
     return values
 
@@ -34,13 +35,16 @@ def read_sheet(path: str, named_at: Origin, usual_delimiter: str) -> Table:
     """A sheet's named columns. The first row has the names."""
     file = label(path)
     body, skipped, delimiter = _skip_preamble(_read(path, named_at))
-    rows = _rows(body, delimiter or _delimiter(body, usual_delimiter), file, skipped)
+    delimiter = delimiter or _delimiter(body, usual_delimiter)
+    rows = _rows(body, delimiter, file, skipped)
     header_line, header = next(rows, (0, []))
     if not header:
         raise InputError(f'"{file}" is empty.', "Give it a row of names, then values.", named_at)
     header[0] = header[0].removeprefix("#").lstrip(_PADDING)
     _check_header(header, Origin(file, header_line))
     width = max(at for at, name in enumerate(header) if name) + 1
+    if all(header) and header_line == skipped + 1 and (plain := _plain(body, delimiter, header)):
+        return Table(names=header, columns=plain)
     kept: list[list[str]] = []
     for line, cells in rows:
         if len(cells) < width or any(cells[width:]):
@@ -60,6 +64,24 @@ def read_sheet(path: str, named_at: Origin, usual_delimiter: str) -> Table:
     )
 
 
+def _plain(body: str, delimiter: str, header: list[str]) -> list[list[str]] | None:
+    """The columns at once, as a million rows need, if every row is bare and full."""
+    text = body.partition("\n")[2].rstrip("\n")
+    if not text or '"' in body or delimiter == " ":
+        return None
+    lines, width = text.split("\n"), len(header)
+    if max(map(len, lines)) > csv.field_size_limit():
+        return None
+    if set(map(str.count, lines, repeat(delimiter))) != {width - 1}:
+        return None
+    cells = text.replace("\n", delimiter).split(delimiter) if width > 1 else lines
+    if any(space in text for space in _PADDING if space != delimiter):
+        cells = list(map(str.strip, cells, repeat(_PADDING)))
+    columns = [cells[at::width] for at in range(width)]
+    # An empty row is to be left out, and a second header refused.
+    return None if "" in columns[0] or header[0] in columns[0] else columns
+
+
 def _read(path: str, named_at: Origin) -> str:
     text = read_text(path, MAX_SHEET_MIB, named_at)
     if text.count("\n") > MAX_LISTED_VALUES + 1:
@@ -71,10 +93,15 @@ def _read(path: str, named_at: Origin) -> str:
     return text
 
 
+def _lines(text: str) -> Iterator[str]:
+    """With their line breaks, and at no cost for those that are not reached."""
+    return map(itemgetter(0), re.finditer(r".*\n|.+", text))
+
+
 def _skip_preamble(text: str) -> tuple[str, int, str | None]:
     """The text from the header on, how many lines came first, and the `sep=` among them."""
     at, skipped, delimiter, previous = 0, 0, None, ""
-    for line in io.StringIO(text):
+    for line in _lines(text):
         if stated := _SEP_LINE.fullmatch(line.rstrip("\n")):
             delimiter = stated[1] if stated[1] != '"' else None
         elif not _BEFORE_HEADER.fullmatch(line.rstrip("\n")):
@@ -116,7 +143,7 @@ def _delimiter(body: str, usual: str) -> str:
 
 def _rows(body: str, delimiter: str, file: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, each with the line on which it starts."""
-    source = io.StringIO(f"{body}\n{_END}")
+    source = _lines(f"{body}\n{_END}")
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=delimiter != " ")
     line = skipped + 1
     try:

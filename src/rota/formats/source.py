@@ -7,7 +7,16 @@ from typing import Any
 
 from rota.formats.files import STDIN, label
 from rota.formats.names import job_name
-from rota.model.draft import Declaration, JobDraft, Layer, Passed, Refusal, Setting, StepDraft
+from rota.model.draft import (
+    Declaration,
+    JobDraft,
+    Layer,
+    Passed,
+    Refusal,
+    Repeat,
+    Setting,
+    StepDraft,
+)
 from rota.model.errors import InputError, Origin
 from rota.model.job import Table
 from rota.model.limits import MAX_STEPS
@@ -77,7 +86,7 @@ class Source:
 
     def draft(
         self,
-        steps: list[StepDraft],
+        steps: Sequence[StepDraft | Repeat],
         *,
         folder: str | None = None,
         settings: Layer | None = None,

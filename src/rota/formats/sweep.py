@@ -22,7 +22,7 @@ class Sweep:
         warnings: list[str],
     ) -> None:
         self.words, tables = split_arguments(words, warnings)
-        lists = {n: c for table in tables for n, c in zip(table.names, table.columns, strict=True)}
+        lists = {n: list(c) for t in tables for n, c in zip(t.names, t.columns, strict=True)}
         self.placeholders = Placeholders(lists, warnings)
         self.params = dict(params)
         self.job_settings: Layer = {}

@@ -48,17 +48,17 @@ class Anchors:
 
 def read_yaml(text: str, file: str, repeats: list[str] | None = None) -> Node:
     """With `repeats`, the last of two equal keys holds, as in Ruby, and a warning is added."""
-    return _read(text, _Tree(file, numbered=True, repeats=repeats))
+    return _read(text, _Tree(Origin(file, 1), numbered=True, repeats=repeats))
 
 
-def read_yaml_part(text: str, file: str, line: int, anchors: Anchors) -> Node:
-    """Text that starts on this line of its file. An error's line is not to be trusted."""
-    return _read(text, _Tree(file, numbered=True, first_line=line, anchors=anchors))
+def read_yaml_part(file: str, one_line: bool, text: str, line: int, anchors: Anchors) -> Node:
+    """Text that starts on this line of its file, unless that has but one. Errors' lines are off."""
+    return _read(text, _Tree(Origin(file, 1 if one_line else line), not one_line, anchors=anchors))
 
 
 def read_yaml_value(text: str, origin: Origin) -> Node:
     """YAML that was given in an option, which has no lines to name."""
-    return _read(text, _Tree(origin.file, numbered=False))
+    return _read(text, _Tree(Origin(origin.file), numbered=False))
 
 
 def _read(text: str, tree: "_Tree") -> Node:
@@ -93,23 +93,22 @@ class _Open:
 class _Tree:
     def __init__(
         self,
-        file: str,
+        start: Origin,
         numbered: bool,
         repeats: list[str] | None = None,
-        first_line: int = 1,
         anchors: Anchors | None = None,
     ) -> None:
+        """Unless it is `numbered`, all of it is at `start`."""
         self.root: Node | None = None
-        self._file = file
-        self._numbered = numbered
+        self._file, self._first_line = start.file, start.line or 0
+        self._only = None if numbered else start
         self._repeats = repeats
-        self._first_line = first_line
         self._latest = self.origin(0)  # The values of one line share it.
         self._open: list[_Open] = []
         self._anchors = anchors or Anchors()
 
     def origin(self, line: int) -> Origin:
-        return Origin(self._file, line + self._first_line if self._numbered else None)
+        return self._only or Origin(self._file, line + self._first_line)
 
     def take(self, event: Any) -> None:
         if isinstance(event, yaml.ScalarEvent):

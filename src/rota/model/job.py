@@ -3,7 +3,7 @@
 Fields marked *template* are in the form of `rota.model.text`. None means that nobody set a value.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from types import GenericAlias
 from typing import Annotated, Any, Literal, overload
@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, overload
 from msgspec import Meta, Struct, json
 from msgspec.structs import fields, replace
 
+from rota.model.columns import Column, packed
 from rota.model.graph import USUAL, Condition, Graph
 from rota.model.limits import MAX_EXPRESSION_LENGTH, MAX_NUMBER
 from rota.model.ranges import Span
@@ -41,9 +42,12 @@ class Table(Spec, frozen=True, kw_only=True):
     """Parameters whose values are linked by row. A plain list is a table of one column."""
 
     names: list[str]
-    columns: list[list[str]] = []
+    columns: Sequence[Column] = []
     numbers: list[tuple[int, int, int]] = []
     """In place of `columns`, for one name: ascending runs of (first, last, stride)."""
+
+    def compact(self) -> "Table":
+        return replace(self, columns=packed(self.columns))
 
 
 class Request(Spec, frozen=True, kw_only=True, cache_hash=True):

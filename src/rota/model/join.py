@@ -41,8 +41,12 @@ class Join:
     def key(self, position: int) -> Hashable:
         """The shared values of a source task. Tasks with equal keys have equal images."""
         source = self.source
+        rows = [(shared, source.row(position, shared.source_axis)) for shared in self._shared]
         return tuple(
-            [source.axes[at].project(source.row(position, at), n) for at, _, n, _ in self._shared]
+            [
+                row if one.row_for_row else source.axes[one.source_axis].project(row, one.names)
+                for one, row in rows
+            ]
         )
 
     def image(self, positions: RangeSet) -> RangeSet:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate
 from math import prod
 
+from rota.model.columns import PackedColumn, is_known_distinct
 from rota.model.errors import InputError
 from rota.model.job import StepSpec, Table
 from rota.model.limits import MAX_SELECTED_RUNS
@@ -46,17 +47,19 @@ class Axis:
         self.table = table
         self.names = tuple(names)
         self.numbers = Numbers(table.numbers) if table.numbers else None
-        self._columns: Sequence[Numbers | Sequence[str]]
+        self._columns: Sequence[Numbers | PackedColumn | Sequence[str]]
         if self.numbers is not None:
             self._columns = [self.numbers]
         else:
             self._columns = columns = [table.columns[table.names.index(name)] for name in names]
-            if len(names) < len(table.names):
+            if len(names) < len(table.names) and not is_known_distinct(columns):
                 distinct = dict.fromkeys(zip(*columns, strict=True))
                 self._columns = list(zip(*distinct, strict=True))
         self.size = len(self._columns[0])
         self._groups: dict[Row, dict[Row, list[int]]] = {}
-        self._distinct: bool | None = True if self.numbers is not None else None
+        self._distinct: bool | None = None
+        if self.numbers is not None or is_known_distinct(self._columns):
+            self._distinct = True
 
     def row(self, row: int) -> Row:
         return tuple([column[row] for column in self._columns])

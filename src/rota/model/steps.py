@@ -2,12 +2,13 @@
 
 from collections.abc import Container
 from itertools import chain, repeat
-from operator import attrgetter, is_
-from typing import Any, cast, get_args
+from operator import attrgetter
+from typing import cast, get_args
 
 from msgspec import json
 from msgspec.structs import replace
 
+from rota.model.collector import collector_paused
 from rota.model.graph import Condition, Graph
 from rota.model.job import Dependency, OwnField, StepSpec, StepTable
 from rota.model.ranges import Span
@@ -20,6 +21,7 @@ MAX_LISTED = 1000
 """More steps than this are sent, stored and held as a table."""
 
 _MOST_SHARED_VALUES = 64
+_FIELDS = StepSpec.__struct_fields__
 _encode = json.Encoder().encode
 
 
@@ -27,12 +29,14 @@ def compact(steps: Steps) -> Steps:
     """The same steps, as a table if they are many. Their dependencies must be among them."""
     if isinstance(steps, StepTable) or len(steps) <= MAX_LISTED:
         return steps
+    with collector_paused():
+        return _tabulated(steps)
+
+
+def _tabulated(steps: list[StepSpec]) -> StepTable:
     fields, own, shared = [], [], []
-    for name in StepSpec.__struct_fields__:
-        column = [] if name in ("name", "after") else list(map(attrgetter(name), steps))
-        if not column or _is_constant(column):
-            continue
-        encoded = list(map(_encode, column))
+    for name in _varying(steps):
+        encoded = list(map(_encode, map(attrgetter(name), steps)))
         if name in get_args(OwnField) and len(set(encoded)) > _MOST_SHARED_VALUES:
             fields.append(name)
             own.append(encoded)
@@ -55,10 +59,20 @@ def compact(steps: Steps) -> Steps:
     )
 
 
-def _is_constant(column: list[Any]) -> bool:
-    """Values that are only equal may differ, as `1` and `True` do in an ad."""
-    first = column[0]
-    return all(map(is_, column, repeat(first))) if first else column.count(first) == len(column)
+def _varying(steps: list[StepSpec]) -> list[str]:
+    """The fields that may differ. Attributes do even if they are equal, as 1 and True are."""
+    first = steps[0]
+    varying = {"name", "after", *["attributes"] * bool(first.attributes)}
+    constant = attrgetter(*(name for name in _FIELDS if name not in varying))
+    values = constant(first)
+    for step in steps:
+        if constant(step) != values:
+            varying.update(name for name in _FIELDS if getattr(step, name) != getattr(first, name))
+            if not (rest := [name for name in _FIELDS if name not in varying]):
+                break
+            constant = attrgetter(*rest)
+            values = constant(first)
+    return [name for name in _FIELDS if name in varying - {"name", "after"}]
 
 
 def names_of(steps: Steps) -> list[str]:
@@ -98,10 +112,10 @@ def graph_of(steps: Steps) -> Graph:
 
 def _edges(steps: list[StepSpec]) -> tuple[list[int], list[int], dict[int, Condition]]:
     place = {step.name: at for at, step in enumerate(steps)}
-    edges: list[Dependency] = list(chain.from_iterable(map(attrgetter("after"), steps)))
-    usual = When.SUCCESS
+    afters: list[list[Dependency]] = list(map(attrgetter("after"), steps))
+    edges, usual = list(chain.from_iterable(afters)), When.SUCCESS
     return (
-        [len(step.after) for step in steps],
+        list(map(len, afters)),
         [place[on.step] for on in edges],
         {at: (on.when, on.all) for at, on in enumerate(edges) if on.all or on.when is not usual},
     )

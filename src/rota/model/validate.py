@@ -3,22 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from itertools import chain, pairwise
+from itertools import chain, filterfalse, pairwise
 
 from msgspec import DecodeError
 from msgspec.structs import replace
 
 from rota.model import text
+from rota.model.columns import Column
 from rota.model.command import ATTEMPT_VARIABLES, RUNNER_VARIABLES, port_variable
 from rota.model.errors import InputError, suggest
 from rota.model.ids import is_id
 from rota.model.job import MAX_PORTS, MAX_SIDECARS, JobSpec, Request, StepSpec, StepTable, Table
 from rota.model.limits import MAX_BATCH_TASKS, MAX_NAME_LENGTH, MAX_STEPS, MAX_TASKS
 from rota.model.ranges import RangeSet
-from rota.model.space import Parameters
+from rota.model.space import Parameters, Space
 from rota.model.steps import Steps, graph_of, names_of, samples, sizes_of
 
-_STEP_NAME = re.compile(r"\w[\w.+#@-]*")
+_STEP_NAME = re.compile(rf"\w[\w.+#@-]{{0,{MAX_NAME_LENGTH - 1}}}")
 _RESERVED = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|PWD|OLDPWD|IFS|ENV|CDPATH|TMPDIR|LANG|PS4|SHELLOPTS|GLOBIGNORE"
     r"|E?UID|PPID|RANDOM|SECONDS|LINENO|GROUPS|_|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS"
@@ -28,8 +29,7 @@ _RESERVED = re.compile(
 )
 _COUNTED = {*Request.__struct_fields__, "memory", "disk"} - {"ports"}
 _WORDS = frozenset({"argv", "wrapper", "dir", "stdin", "stdout", "stderr", "inputs", "outputs"})
-_DOUBTFUL = re.compile(r"\$|\\u|\[\s*\]")
-"""In a row: a slot, an escape that may hide one or a NUL, or what may be an empty command."""
+_EMPTY = re.compile(r"\[\s*\]")
 _LARGEST_NUMBER = 10**18 - 1
 SIGNALS = ("HUP", "INT", "QUIT", "USR1", "USR2", "TERM", "ALRM", "TSTP", "URG", "XCPU", "WINCH")
 
@@ -106,7 +106,7 @@ def check_namespace(name: str) -> None:
 
 
 def check_step_name(name: str) -> None:
-    if len(name) > MAX_NAME_LENGTH or not _STEP_NAME.fullmatch(name):
+    if not _STEP_NAME.fullmatch(name):
         raise InputError(
             f'"{name}" cannot be a step\'s name.',
             f'Use up to {MAX_NAME_LENGTH} letters, digits, "_", "-" and ".", with no spaces.',
@@ -197,7 +197,7 @@ def _check_step_table(table: StepTable) -> None:
             and max(table.after, default=-1) < len(table)
             and max(table.kind, default=-1) < len(table.kinds)
             and len(set(table.fields)) == len(table.fields)
-            and all(row is not None for row in map(table.decoder.decode, table.rows))
+            and all(len(row) == len(table.fields) for row in map(table.decoder.decode, table.rows))
         )
     except DecodeError:
         sound = False
@@ -207,12 +207,12 @@ def _check_step_table(table: StepTable) -> None:
 
 def _check_rows(table: StepTable, parameters: Parameters) -> None:
     """Words with no dollar sign are right for any step, so most rows need no closer look."""
-    for name in table.names:
-        if len(name) > MAX_NAME_LENGTH or not _STEP_NAME.fullmatch(name):
-            check_step_name(name)
+    for name in filterfalse(_STEP_NAME.fullmatch, table.names):
+        check_step_name(name)
     plain = _WORDS.issuperset(table.fields) and all(kind.replicas == 1 for kind in table.kinds)
     for at, row in enumerate(table.rows):
-        if not plain or _DOUBTFUL.search(row):
+        # A slot, an escape that may hide one or a NUL, or what may be an empty command.
+        if not plain or "$" in row or "\\u" in row or _EMPTY.search(row):
             step = replace(table.kinds[table.kind[at]], name=table.names[at], **table.own(at))
             try:
                 _check_own(step, parameters)
@@ -260,11 +260,17 @@ def _check_table(table: Table) -> None:
     else:
         sound = (
             len(table.columns) == len(table.names)
+            and all(map(_is_sound, table.columns))
             and len({len(column) for column in table.columns}) == 1
-            and all(column and "\0" not in "".join(column) for column in table.columns)
         )
     if not sound:
         raise InputError(f"the values of {', '.join(table.names) or 'a table'} are malformed.")
+
+
+def _is_sound(column: Column) -> bool:
+    if isinstance(column, list):
+        return bool(column) and "\0" not in "".join(column)
+    return column.is_sound
 
 
 def _check_batches(job: JobSpec, parameters: Parameters) -> None:
@@ -288,15 +294,12 @@ def _check_step(job: JobSpec, step: StepSpec, parameters: Parameters) -> None:
     for name in step.each:
         if name not in parameters:
             raise InputError(f'"{name}" is not a parameter.', suggest(name, parameters))
+    if step.indexed and not _counts_from_zero(parameters.space(step.each), step):
+        raise InputError("an array has one parameter, of whole numbers from 0 up.")
     _check_own(step, parameters)
     _check_lifecycle(step)
     if step.pty and (len(job.steps) > 1 or parameters.of(step).size > 1):
         raise InputError("a terminal is for a job of one task.", "Give --pty one command.")
-    space = parameters.of(step)
-    if step.indexed and (
-        len(step.each) != 1 or space.axes[0].numbers is None or space.index(0) < 0
-    ):
-        raise InputError("an array has one parameter, of whole numbers from 0 up.")
     if step.environment is not None and step.environment >= len(job.environments):
         raise InputError("it names an environment that the job does not hold.")
     if step.checkpoint and step.checkpoint.signal not in SIGNALS:
@@ -304,6 +307,11 @@ def _check_step(job: JobSpec, step: StepSpec, parameters: Parameters) -> None:
             f'"{step.checkpoint.signal}" is not a signal that a task can catch.',
             f"Use one of {', '.join(SIGNALS)}.",
         )
+
+
+def _counts_from_zero(space: Space, step: StepSpec) -> bool:
+    numbers = space.axes[0].numbers if len(step.each) == 1 else None
+    return numbers is not None and numbers.number(0) >= 0
 
 
 def _check_lifecycle(step: StepSpec) -> None:

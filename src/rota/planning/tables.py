@@ -1,6 +1,7 @@
 """A job's parameters: read, replaced from the command line, and looked up by name."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
 
 from rota.model.draft import Declaration, Setting
 from rota.model.errors import InputError, Origin, suggest
@@ -144,7 +145,9 @@ class Tables:
         present, wanted = set(column), set()
         for (value,) in map(axis.row, range(axis.size)):
             if value not in present:
-                mend = suggest(value, column[:1000], "Choose among its values, or add a row.")
+                mend = suggest(
+                    value, islice(column, 1000), "Choose among its values, or add a row."
+                )
                 raise InputError(f'no row of "{key}" has {name} "{value}".', mend, given.origin)
             wanted.add(value)
         rows = [at for at, value in enumerate(column) if value in wanted]
@@ -154,7 +157,7 @@ class Tables:
 
 def _doubts(key: str, table: Table) -> Iterator[str]:
     """Rows that spreadsheets often have, and that were hardly meant to become tasks."""
-    name, first = table.names[0], table.columns[0]
+    name, first = table.names[0], list(table.columns[0])
     if first[-1].lower().rstrip(":") in ("total", "totals", "grand total", "sum"):
         yield f'the last row of "{key}", "{first[-1]}", is read as a row like the others.'
     if "" in first:
@@ -166,6 +169,8 @@ def _distinct(table: Table, names: list[str]) -> dict[tuple[str, ...], None]:
 
 
 def _without_repeats(table: Table) -> Table:
+    if len(set(table.columns[0])) == len(table.columns[0]):
+        return table
     rows = _distinct(table, table.names)
     if len(rows) == len(table.columns[0]):
         return table

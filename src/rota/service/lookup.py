@@ -1,6 +1,7 @@
 """From what a user names to jobs and tasks, whether these are in memory or have finished."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from rota.core.events import Tasks
@@ -161,8 +162,8 @@ class Lookup:
         filtered = bool(selection.states or selection.where)
         found: dict[int, Picked] = {}
         for job, tasks, whole in self._named(selection, owner, unfinished):
-            earlier = found.get(job.id, Picked(job, {}, False))
-            for at, positions in tasks.items():
+            earlier = found.get(job.id, Picked(job, tasks, False))
+            for at, positions in tasks.items() if job.id in found else ():
                 earlier.tasks[at] = (
                     earlier.tasks[at] | positions if at in earlier.tasks else positions
                 )
@@ -210,9 +211,9 @@ def _narrow(job: Job, reference: Reference) -> Subject:
     if reference.step is None and len(job.steps) > 1:
         example = f"{job.steps[0].id}:{reference.task_index}"
         raise InputError(f"job {job.id} has several steps.", f"Name one, as in {example}.")
-    step = job.step_named.get(reference.step or job.steps[0].spec.name)
+    step = job.step_named.get(reference.step or job.steps[0].name)
     if step is None:
-        listed = f"Its steps are: {', '.join(list(job.step_named)[:20])}."
+        listed = f"Its steps are: {', '.join(islice(job.step_named, 20))}."
         raise NotFoundError(
             f'job {job.id} has no step "{reference.step}".',
             suggest(reference.step or "", job.step_named, listed),
@@ -233,6 +234,8 @@ def _filter(pick: Picked, selection: Selection) -> Picked:
     phases = [phase for phase in Phase if phase.state in selection.states]
     kept = {}
     for step, positions in pick.by_step():
+        if phases and step.phases.keys().isdisjoint(phases):
+            continue
         left = step.among(positions, phases) if phases else positions
         for name, values in selection.where.items():
             left = left & step.space.where(name, values)

@@ -74,9 +74,14 @@ class Reports:
     def tasks(self, owner: str, selection: Selection, offset: int, limit: int) -> list[TaskView]:
         page: list[TaskView] = []
         for pick in self._lookup.pick(selection, owner):
-            for step, positions in pick.by_step():
-                page += self.task_views(step, positions.slice(offset, limit - len(page)))
-                offset = max(0, offset - len(positions))
+            for at in sorted(pick.tasks):
+                positions = pick.tasks[at]
+                if offset < positions.size:
+                    part = positions.slice(offset, limit - len(page))
+                    page += self.task_views(pick.job.steps[at], part)
+                    if len(page) == limit:
+                        return page
+                offset = 0 if offset < positions.size else offset - positions.size
         return page
 
     def task_views(self, step: Step, positions: RangeSet) -> list[TaskView]:
@@ -120,7 +125,7 @@ class Reports:
             done=done,
             succeeded=done and not any(counts[phase] for phase in WENT_WRONG),
             counts=shown_counts(counts),
-            jobs=[views.job_view(pick.job.record, pick.job) for pick in picks],
+            jobs=[views.job_view(pick.job.record, pick.job, brief=not done) for pick in picks],
         )
 
     def _is_done(self, pick: Picked) -> bool:

@@ -57,7 +57,8 @@ class Submissions:
         warnings: list[str] = []
         if service.state.hooks.on_submit:
             spec = await self._vet(owner, spec, sizes, hook_errors, warnings)
-        spec = replace(spec, steps=compact(spec.steps))
+        tables = [table.compact() for table in spec.tables]
+        spec = replace(spec, steps=compact(spec.steps), tables=tables)
         event = Submit(
             spec=spec,
             owner=owner,

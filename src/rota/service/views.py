@@ -4,8 +4,10 @@ from collections import Counter
 
 from rota.core.job import Job, Step
 from rota.core.machine import Machine
+from rota.model.collector import collector_paused
 from rota.model.ids import allocation_id, provider_of
-from rota.model.records import AttemptRecord, JobRecord, Phase
+from rota.model.records import AttemptRecord, JobRecord, Phase, StepRecord
+from rota.model.steps import MAX_LISTED
 from rota.model.units import format_duration
 from rota.model.views import (
     AttemptView,
@@ -24,8 +26,9 @@ _REASONS = {
 }
 
 
-def job_view(record: JobRecord, job: Job | None = None) -> JobView:
-    """With the job itself, its steps and the time that is left too."""
+def job_view(record: JobRecord, job: Job | None = None, *, brief: bool = False) -> JobView:
+    """With the job itself, the time that is left too, and its steps unless `brief` and many."""
+    listed = job and not (brief and len(job.steps) > MAX_LISTED)
     return JobView(
         id=record.id,
         name=record.name,
@@ -41,39 +44,51 @@ def job_view(record: JobRecord, job: Job | None = None) -> JobView:
         submitted=record.submitted,
         started=record.started,
         finished=record.finished,
-        steps=[step_view(step) for step in job.steps] if job else None,
+        steps=_step_views(job) if job and listed else None,
         time_left_s=_time_left_s(job) if job else None,
     )
 
 
 def _time_left_s(job: Job) -> float | None:
     """At the present pace. A step that has finished no task is taken to be like the others."""
-    runs = sum(step.record.usage.runs for step in job.steps)
-    if not runs or not job.unfinished or not job.active:
+    if not job.unfinished or not job.active:
         return None
-    typical = sum(step.record.usage.total_s for step in job.steps) / runs
-    work = 0.0
-    for step in job.steps:
+    # Of very many steps, an even sample tells enough.
+    steps = job.steps[:: -(-len(job.steps) // MAX_LISTED)]
+    usages = [step.record.usage for step in steps if step.ended]
+    if not (runs := sum(usage.runs for usage in usages)):
+        return None
+    typical = sum(usage.total_s for usage in usages) / runs
+    work = tasks = 0.0
+    for step in steps:
         # On average, a running task is half done.
-        left = step.space.size - len(step.ended) - len(step.phases.get(Phase.RUNNING, ())) / 2
-        work += left * (_mean_run_s(step) or typical)
-    return work / job.active
+        unended = step.space.size - len(step.ended)
+        left = unended - len(step.phases.get(Phase.RUNNING, ())) / 2
+        work += left * ((_mean_run_s(step.record) if step.ended else None) or typical)
+        tasks += unended
+    return (work * job.unfinished / tasks if tasks else typical * job.unfinished) / job.active
 
 
-def _mean_run_s(step: Step) -> float | None:
-    usage = step.record.usage
+def _mean_run_s(record: StepRecord) -> float | None:
+    usage = record.usage
     return usage.total_s / usage.runs if usage.runs else None
 
 
+@collector_paused()
+def _step_views(job: Job) -> list[StepView]:
+    return list(map(step_view, job.steps))
+
+
 def step_view(step: Step) -> StepView:
+    record = step.record_to_read()
     return StepView(
         id=step.id,
-        name=step.spec.name,
+        name=step.name,
         tasks=step.space.size,
         counts=step.counts(),
-        after=[dependency.step for dependency in step.spec.after],
-        max_parallel=step.record.max_parallel,
-        mean_run_s=_mean_run_s(step),
+        after=[upstream.name for upstream in step.upstream],
+        max_parallel=record.max_parallel,
+        mean_run_s=_mean_run_s(record),
     )
 
 
@@ -98,7 +113,7 @@ def task_view(step: Step, position: int, attempts: list[AttemptRecord]) -> TaskV
     return TaskView(
         id=step.task_id(position),
         job=step.job.id,
-        step=step.spec.name,
+        step=step.name,
         index=step.space.index(position),
         params=step.space.params(position),
         state=phase.state,

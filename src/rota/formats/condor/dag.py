@@ -1,21 +1,24 @@
 """A DAG, as `condor_submit_dag` takes it."""
 
 import re
-from collections.abc import Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
+from collections.abc import Sequence
+from functools import partial
 
 from rota.formats.condor import lines
+from rota.formats.condor.alike import FEWEST_NODES, Likeness
 from rota.formats.condor.dagman import Dagman
 from rota.formats.condor.graph import Dag, Graph
 from rota.formats.condor.node_steps import ILL, NodeSteps, Stages, wait
 from rota.formats.condor.nodes import Node
 from rota.formats.condor.reading import Reading
 from rota.formats.source import Source
-from rota.model.draft import JobDraft, Setting, StepDraft
-from rota.model.errors import InputError, Origin
+from rota.model import graph as graphs
+from rota.model.draft import JobDraft, Repeat, Setting, StepDraft
+from rota.model.errors import InputError
 from rota.model.job import Dependency
 from rota.model.states import When
 
+_Built = dict[Node, Stages | Repeat]
 _STATUS = re.compile(r"\b(DAG_STATUS|FAILED_COUNT)\b", re.IGNORECASE)
 
 
@@ -33,11 +36,18 @@ def read(source: Source) -> JobDraft:
         names = ", ".join(node.name for node in done[:5]) + ", ..." * (len(done) > 5)
         reading.warn(f"nodes that are DONE are left out: {names}", done[0].origin)
     builder = NodeSteps(graph)
-    stages = {node: builder.build(node) for node in nodes}
-    steps = [step for built in stages.values() for step in built.steps]
+    stages: _Built = {}
+    likeness = Likeness(graph) if len(nodes) >= FEWEST_NODES else None
+    for node in nodes:
+        stages[node] = _build(node, builder, likeness, stages)
+    steps = [step for built in stages.values() for step in _steps(built)]
     for node, built in stages.items():
-        _follow(built, node, stages)
-        _explain(node, reading)
+        if isinstance(built, Repeat):
+            built.own["after"] = [on for one in node.parents for on in _ends(stages.get(one))]
+        else:
+            _follow(built, node, stages)
+        if node.final or node.judges or node.numbers:
+            _explain(node, reading)
         if node.final and _reads_status(node, reading):
             steps += _by_status(node, builder, stages)
     for one in graph.dagman.definitions:
@@ -47,37 +57,73 @@ def read(source: Source) -> JobDraft:
     return source.draft(steps, folder=reading.folder, settings=settings, tables=tables)
 
 
-def _on(steps: Sequence[StepDraft], origin: Origin, when: When = When.SUCCESS) -> list[Setting]:
-    return [
-        Setting(Dependency(step=step.name, when=when, all="each" in step.settings), origin)
-        for step in steps
+def _build(
+    node: Node, builder: NodeSteps, likeness: Likeness | None, stages: _Built
+) -> Stages | Repeat:
+    cluster = builder.next_cluster()
+    shape, words = likeness.shape(node, cluster) if likeness else (None, [])
+    if likeness and (form := likeness.form(shape)):
+        for definition, used in zip(node.before + node.after, form.used, strict=True):
+            definition.used |= used
+        name = builder.take_name(node.name)
+        again = partial(_again, likeness, node, cluster, name, stages)
+        return Repeat(name, form.example, form.fill(words), again)
+    built = builder.build(node, cluster)
+    if likeness and shape:
+        likeness.note(shape, node, built.steps[0])
+    return built
+
+
+def _again(likeness: Likeness, node: Node, cluster: str, name: str, stages: _Built) -> StepDraft:
+    step, _ = likeness.again(node, cluster)
+    assert step is not None
+    _follow(Stages([step], [step], [step]), node, stages)
+    return step._replace(name=name)
+
+
+def _steps(built: Stages | Repeat) -> Sequence[StepDraft | Repeat]:
+    return (built,) if isinstance(built, Repeat) else built.steps
+
+
+def _ends(built: Stages | Repeat | None) -> list[Dependency]:
+    """What a node's children wait for."""
+    if isinstance(built, Repeat):
+        return [Dependency(step=built.name)]
+    return [_on(step) for step in built.last] if built else []
+
+
+def _on(step: StepDraft | Repeat, when: When = When.SUCCESS) -> Dependency:
+    several = isinstance(step, StepDraft) and "each" in step.settings
+    return Dependency(step=step.name, when=when, all=several)
+
+
+def _follow(built: Stages, node: Node, stages: _Built) -> None:
+    earlier = [
+        Setting(on, origin)
+        for parent, origin in node.parents.items()
+        for on in _ends(stages.get(parent))
     ]
-
-
-def _follow(built: Stages, node: Node, stages: Mapping[Node, Stages]) -> None:
-    earlier: list[Setting] = []
-    for parent, origin in node.parents.items():
-        earlier += _on(stages[parent].last, origin) if parent in stages else ()
     finished = [stages[other] for other in node.finishes if other in stages]
-    ended = _on([step for one in finished for step in one.steps], node.origin, When.ALWAYS)
+    ended = [Setting(_on(s, When.ALWAYS), node.origin) for one in finished for s in _steps(one)]
+    ends = [Setting(on, node.origin) for one in finished for on in _ends(one)]
     for step in built.first:
         if node.judges and step is built.first[0]:
-            wait(step, earlier + _on([end for one in finished for end in one.last], node.origin))
+            wait(step, earlier + ends)
         else:
             wait(step, earlier + ended)
 
 
-def _by_status(node: Node, builder: NodeSteps, stages: Mapping[Node, Stages]) -> list[StepDraft]:
+def _by_status(node: Node, builder: NodeSteps, stages: _Built) -> list[StepDraft]:
     """A FINAL node that asks how the DAG went is there twice, and a step between them picks."""
     parents = dict.fromkeys(node.finishes, node.origin) | node.parents
     gate = Node(f"{node.name}.all-succeeded", node.origin, noop=True, parents=parents)
-    passed, ill = builder.build(gate), builder.build(node, ILL, ".after-failure")
+    passed = builder.build(gate, builder.next_cluster())
+    ill = builder.build(node, builder.next_cluster(), ILL, ".after-failure")
     _follow(passed, gate, stages)
     _follow(ill, node, stages)
-    for step in stages[node].first:
-        wait(step, _on(passed.last, node.origin))
-    for step in ill.first:
-        wait(step, _on(passed.last, node.origin, When.FAILURE))
+    for built, when in ((stages[node], When.SUCCESS), (ill, When.FAILURE)):
+        for step in built.first if isinstance(built, Stages) else ():
+            wait(step, [Setting(_on(last, when), node.origin) for last in passed.last])
     return [*passed.steps, *ill.steps]
 
 
@@ -105,14 +151,14 @@ def _explain(node: Node, reading: Reading) -> None:
 
 
 def _check_cycles(nodes: Sequence[Node]) -> None:
-    try:
-        TopologicalSorter({node: node.parents for node in nodes}).prepare()
-    except CycleError as error:
-        cycle: list[Node] = error.args[1]
+    place = {node: at for at, node in enumerate(nodes)}
+    sources = [place[parent] for node in nodes for parent in node.parents]
+    order = graphs.Graph([len(node.parents) for node in nodes], sources, {})
+    if cycle := [nodes[at] for at in reversed(order.cycle())]:
         names = [node.name for node in cycle]
         shown = names if len(names) <= 12 else [*names[:6], "...", *names[-3:]]
         raise InputError(
             f"nodes wait for each other in a cycle: {' -> '.join(shown)}.",
             "Remove one of them from a PARENT line.",
             cycle[-1].parents[cycle[-2]],
-        ) from None
+        )

@@ -109,13 +109,9 @@ class Dag:
         following = iter(lines)
         for line in following:
             written = line.text.split(None, 1)[0]
-            keyword = written.upper().replace("_", "-")
-            keyword = keyword if keyword in _USAGE else keyword.replace("-", "_")
-            if keyword not in _USAGE:
-                mend = lookalike(written, 1) or suggest(written, _USAGE, "Start it with JOB.")
-                raise InputError(f'"{written[:40]}" is not a command of a DAG.', mend, line.origin)
+            keyword = written if written in _USAGE else _keyword(written, line.origin)
             text = uncommented(line.text, keyword == "SCRIPT")[len(written) :].strip()
-            words = Words(Line(text, line.origin), _USAGE[keyword])
+            words = Words(text, line.origin, _USAGE[keyword])
             if keyword == "INCLUDE":
                 path = self._path(self._base, words.next("file"))
                 words.end()
@@ -152,7 +148,8 @@ class Dag:
             )
         node = Node(self._prefix + name, words.origin, self._base, words.next("file"))
         node.inline = _inline(node.file, words, following)
-        while option := words.keyword("DIR", *("NOOP", "DONE") * (keyword != "SPLICE")):
+        options = ("DIR",) if keyword == "SPLICE" else ("DIR", "NOOP", "DONE")
+        while option := words.keyword(*options):
             node.noop |= option == "NOOP"
             node.done |= option == "DONE"
             node.base = joined(self._base, words.next("folder")) if option == "DIR" else node.base
@@ -216,7 +213,8 @@ class Dag:
             return [node for node in self._named.values() if not node.final]
         if name not in self._named and name in self._ends:
             raise InputError(f'"{name}" is a splice, not a node.', "Name a node.", words.origin)
-        self._find(name, words.origin)
+        if name not in self._named:
+            self._find(name, words.origin)
         return [self._named[name]]
 
     def _find(self, name: str, origin: Origin) -> _Ends:
@@ -270,10 +268,11 @@ class Dag:
 
     def _link(self, words: Words) -> None:
         names, origin = words.rest.split(), words.origin
-        at = next((at for at, name in enumerate(names) if name.upper() == "CHILD"), 0)
+        capitals = words.rest.upper().split()
+        at = capitals.index("CHILD") if "CHILD" in capitals else 0
         if not 0 < at < len(names) - 1:
             raise words.error("this needs parents, the word CHILD, and children.")
-        if any(name in self._named and self._named[name].final for name in names):
+        if self._final and any(self._named.get(name) is self._final for name in names):
             raise InputError("a FINAL node has no parent or child.", "Leave it out.", origin)
         parents = [node for name in names[:at] for node in self._find(name, origin).last]
         children = [node for name in names[at + 1 :] for node in self._find(name, origin).first]
@@ -283,6 +282,15 @@ class Dag:
             edges = {self._graph.add(join): origin}
         for child in children:
             child.parents |= edges
+
+
+def _keyword(written: str, origin: Origin) -> str:
+    keyword = written.upper().replace("_", "-")
+    keyword = keyword if keyword in _USAGE else keyword.replace("-", "_")
+    if keyword not in _USAGE:
+        mend = lookalike(written, 1) or suggest(written, _USAGE, "Start it with JOB.")
+        raise InputError(f'"{written[:40]}" is not a command of a DAG.', mend, origin)
+    return keyword
 
 
 def _hand_down(whole: Node, members: Sequence[Node]) -> None:

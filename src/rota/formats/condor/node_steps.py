@@ -56,12 +56,20 @@ class NodeSteps:
         self._clusters = 0
         self._token = os.urandom(4).hex()
 
-    def build(self, node: Node, status: Mapping[str, str] = WELL, suffix: str = "") -> Stages:
-        """`status` is what the node is told of the DAG."""
+    def next_cluster(self) -> str:
         self._clusters += 1
+        return f"{self._clusters:06}"
+
+    def take_name(self, wanted: str) -> str:
+        return self._names.take(wanted)
+
+    def build(
+        self, node: Node, cluster: str, status: Mapping[str, str] = WELL, suffix: str = ""
+    ) -> Stages:
+        """`cluster` is from `next_cluster`, and `status` is what the node is told of the DAG."""
         retried = node.number("RETRY") > 0
         # Files are often named by the cluster, which each node and each of its tries has anew.
-        cluster = f"{marks.JOB}{self._clusters:06}{marks.ATTEMPT * retried}"
+        cluster = f"{marks.JOB}{cluster}{marks.ATTEMPT * retried}"
         parents = [parent.name for parent in node.parents][:_MOST_PARENT_NAMES]
         macros = {
             **dict.fromkeys(("job", "node_name"), node.name),

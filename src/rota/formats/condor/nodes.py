@@ -16,21 +16,27 @@ from rota.model.errors import InputError, Origin
 from rota.model.limits import MAX_NUMBER
 
 _WORD = re.compile(r'"([^"]+)"(?!\S)|(\S+)')
-_VARIABLE = re.compile(r'\s*(\+?[\w.]+)\s*=\s*"((?>(?:\\.|[^"\\])*))"')
+_VARIABLE = re.compile(r'\s*(\+?[\w.]+)\s*=\s*"((?>(?:[^"\\]+|\\.)*))"')
 
 
 class Words:
     """What follows a command's keyword, taken from the left. Any flaw is told with its `usage`."""
 
-    def __init__(self, line: Line, usage: str) -> None:
-        self.origin = line.origin
-        self.rest = line.text
+    __slots__ = ("_usage", "origin", "rest")
+
+    def __init__(self, text: str, origin: Origin, usage: str) -> None:
+        self.origin = origin
+        self.rest = text
         self._usage = usage
 
     def error(self, cause: str) -> InputError:
         return InputError(cause, f"Write it like {self._usage}.", self.origin)
 
     def next(self, what: str) -> str:
+        if self.rest[:1] not in ('"', ""):
+            word, *rest = self.rest.split(None, 1)
+            self.rest = rest[0] if rest else ""
+            return word
         if not (found := _WORD.search(self.rest)):
             raise self.error(f"this has no {what}.")
         self.rest = self.rest[found.end() :].lstrip()
@@ -38,7 +44,7 @@ class Words:
 
     def keyword(self, *known: str) -> str:
         """The next word in capitals if it is one of these, and otherwise nothing."""
-        word = "".join(self.rest.split(None, 1)[:1]).upper()
+        word = self.rest and self.rest.split(None, 1)[0].upper()
         return word if word in known and self.next(word) else ""
 
     def number(self, what: str, least: int = 0, most: int = MAX_NUMBER) -> int:
@@ -48,7 +54,7 @@ class Words:
         return int(word)
 
     def end(self) -> None:
-        if extra := uncommented(f" {self.rest}").strip():
+        if extra := self.rest and uncommented(f" {self.rest}").strip():
             raise self.error(f'"{extra[:40]}" is not expected here.')
 
 
@@ -120,7 +126,7 @@ def read_variables(words: Words) -> list[Definition]:
     while found := _VARIABLE.match(words.rest, at):
         if found[1].lower().startswith("queue"):
             raise words.error(f'a name cannot start with "queue", as "{found[1]}" does.')
-        value = re.sub(r'\\(["\\])', r"\1", found[2])
+        value = re.sub(r'\\(["\\])', r"\1", found[2]) if "\\" in found[2] else found[2]
         definitions.append(Definition(macro_name(found[1]), value, words.origin))
         at = found.end()
     if rest := words.rest[at:].strip():
