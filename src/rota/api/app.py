@@ -27,6 +27,7 @@ from rota.api import (
     simulation,
     tokens,
 )
+from rota.api.bodies import CheckedRequest
 from rota.api.browsers import Browsers
 from rota.api.context import Context, guard
 from rota.api.gate import Gate
@@ -113,6 +114,7 @@ def prepared(section: str) -> Litestar:
 def _build(handlers: Handlers, described: OpenAPIConfig | None = None) -> Litestar:
     return _Application(
         handlers,
+        request_class=CheckedRequest,
         guards=[guard],
         dependencies={
             "ctx": Provide(_context),
