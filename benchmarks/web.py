@@ -65,7 +65,7 @@ def finish(home: Path, job: int) -> None:
         failed = len(range(0, TASKS, FAILING))
         counts = {TaskState.SUCCEEDED: TASKS - failed, TaskState.FAILED: failed}
         ended = replace(record, state=JobState.FAILED, counts=counts, finished=time.time())
-        ended.started = record.submitted
+        ended.started, ended.chunk = record.submitted, CHUNK
         counters = counters._replace(allocation=counters.allocation + TASKS)
         store.commit(Commit(jobs=[ended], counters=counters))
 

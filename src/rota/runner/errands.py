@@ -121,7 +121,7 @@ class Read(Errand[bytes]):
 
     def perform(self) -> bytes:
         with open(_regular(self.path, os.O_RDONLY), "rb") as file:
-            file.seek(self.offset)
+            file.seek(min(self.offset, os.fstat(file.fileno()).st_size))  # A huge one is EINVAL.
             return file.read(self.limit)
 
 
