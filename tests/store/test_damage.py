@@ -12,12 +12,12 @@ import pytest
 from rota.model.commit import Commit, Counters
 from rota.service.backups.making import back_up
 from rota.store.damage import DamagedError, check_not_emptied
+from rota.store.database import PAGE_BYTES as PAGE
 from rota.store.database import migrations, open_database
 from rota.store.store import Store
 from tests.store.history import Past
 from tests.support.waiting import alive, until
 
-PAGE = 4096
 REPORTED = r"(?s)is damaged: .*rota server restore"
 
 

@@ -163,7 +163,7 @@ def _size(path: str) -> int:
 def _read(path: str, offset: int, size: int) -> bytes:
     try:
         with open(path, "rb") as file:
-            file.seek(offset)
+            file.seek(min(offset, os.fstat(file.fileno()).st_size))
             return file.read(size)
     except FileNotFoundError:
         return b""

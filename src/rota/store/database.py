@@ -10,6 +10,8 @@ from rota.store import damage
 from rota.store.connections import close_untouched, connect, connect_to_read
 
 APPLICATION_ID = int.from_bytes(b"rota")
+PAGE_BYTES = 2048
+"""A commit changes a row or two in each of some eight pages, and writes each page whole."""
 _WAL_KEPT_BYTES = 16 * 2**20
 
 
@@ -30,6 +32,7 @@ def open_database(path: str, on_network: bool, scripts: Sequence[str]) -> sqlite
             connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         version = check_version(connection, path, len(scripts))
         if version == 0:
+            connection.execute(f"PRAGMA page_size = {PAGE_BYTES}")
             connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         elif version < len(scripts):
             damage.check_pages(connection, path)
