@@ -39,7 +39,7 @@ def _fits(placement: Placement) -> bool:
     if isinstance(machine, Front):
         return machine.direct and machine.jobs < machine.settings.max_jobs
     if not request.gpus:
-        return not isinstance(machine.room.fit(request), Shortfall)
+        return machine.room.fit(request) == ()
     others = {gpu.id for gpu in machine.room.gpus if gpu.id not in placement.gpus}
     return not isinstance(machine.room.fit(request, others | machine.foreign_gpus), Shortfall)
 

@@ -104,7 +104,8 @@ class Room:
         return tuple(gpu.id for gpu in usable[:count])
 
     def take(self, request: Request, gpus: Collection[str], sign: int = 1) -> None:
-        self.take_cpus(sign * request.cpus)
+        self.free_cpus -= sign * request.cpus
+        self.used[CPUS] = self.used.get(CPUS, 0) + sign * request.cpus
         if request.mem_mib or request.disk_mib or request.resources or request.ports:
             for resource, amount in other_demand(request):
                 self.used[resource] = self.used.get(resource, 0) + sign * amount
@@ -114,9 +115,9 @@ class Room:
                 self.gpu_used[gpu] = self.gpu_used.get(gpu, 0) + share
                 self.gpu_mem_used[gpu] = self.gpu_mem_used.get(gpu, 0) + mem
 
-    def take_cpus(self, cpus: int) -> None:
-        self.free_cpus -= cpus
-        self.used[CPUS] = self.used.get(CPUS, 0) + cpus
+    def leave_free(self, cpus: int) -> None:
+        """As if just so many CPUs were free."""
+        self.free_cpus, self.used[CPUS] = cpus, self._capacity[CPUS] - cpus
 
     def free_gpus(self) -> float:
         """No request for more fits."""

@@ -1,5 +1,7 @@
 """A server's past as a workload to run again, on the platform that it last saw."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from rota.core.job import Step
@@ -88,7 +90,7 @@ def _discreet(step: StepSpec) -> StepSpec:
 def _numbered(table: Table) -> Table:
     """Dependencies need to know only which values are equal."""
 
-    def numbers(column: list[str]) -> list[str]:
+    def numbers(column: Iterable[str]) -> list[str]:
         seen: dict[str, str] = {}
         return [seen.setdefault(value, str(len(seen))) for value in column]
 

@@ -44,7 +44,7 @@ def simulate(
 def rare_collections() -> Iterator[None]:
     """Most of what a run keeps is no garbage, and searching it often would double the time."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(100_000, 50, 1000)
+    gc.set_threshold(500_000, 20, 1000)
     try:
         yield
     finally:

@@ -62,19 +62,18 @@ class Timeline:
         unneeded: int = 0,
     ) -> None:
         """`opened` is when the jobs that it waited for had ended. Attempts come oldest first."""
-        self._start = min(self._start, submitted)
-        steps = spec.steps
-        spaces = (
-            list(map(Parameters(spec.tables).of, steps))
-            if spec.tables
-            else [_ONE_TASK] * len(steps)
-        )
+        if submitted < self._start:
+            self._start = submitted
+        steps, spaces = spec.steps, []
+        parameters = Parameters(spec.tables) if spec.tables else None
         tasks: list[dict[int, Attempt]] = []
-        for step, space in zip(steps, spaces, strict=True):
+        wanted = -unneeded
+        for step in steps:
+            space = parameters.of(step) if parameters else _ONE_TASK
+            spaces.append(space)
             tasks.append({})
-            unneeded += len(RangeSet(step.up_to_date)) if step.up_to_date else 0
-            self._submitted[owner] += space.size
-        self._submitted[owner] -= unneeded
+            wanted += space.size - len(RangeSet(step.up_to_date)) if step.up_to_date else space.size
+        self._submitted[owner] += wanted
         for record, placed, request in ran:
             started, finished = record.started, record.finished
             if finished is None or record.outcome is None:

@@ -91,7 +91,7 @@ def _soonest(machine: Machine, request: Request, now: float) -> tuple[float, Roo
         if not plain:
             room.take(held.record.request, held.record.gpus, -1)
         if cpus >= request.cpus and (at + 1 == len(ends) or ends[at + 1][0] > max(end, now)):
-            room.take_cpus(room.free_cpus - cpus)
+            room.leave_free(cpus)
             if plain or not isinstance(room.fit(request, machine.foreign_gpus), Shortfall):
                 return max(end, now), room
     return inf, machine.room.copy()

@@ -245,12 +245,13 @@ class Pass(Turns):
         if self.reservations and reserves is _ONCE:
             return
         kept = task_class.reserved
-        since = kept.since if kept else self._state.counters.allocation
         machine = self._best_to_reserve(task_class, lane, matches, kept)
         if machine is None:
             return
-        task_class.reservation = Reservation(lane, lane.queued.first, machine, since)
-        self.reservations[machine] = task_class.reservation
+        if not (kept and kept.machine is machine and kept.position == lane.queued.first):
+            since = kept.since if kept else self._state.counters.allocation
+            kept = task_class.reservation = Reservation(lane, lane.queued.first, machine, since)
+        self.reservations[machine] = kept
         if reserves is _EVERYTHING:
             self.widest = 0
         elif not self._elsewhere and (

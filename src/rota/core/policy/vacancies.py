@@ -7,8 +7,10 @@ from rota.core.front import Front
 from rota.core.machine import Machine
 from rota.core.policy.matching import Matches
 from rota.core.queue import Need
-from rota.core.room import Shortfall
 from rota.model.job import Request
+
+Vacancy = tuple[Machine, tuple[str, ...]]
+"""With the GPUs that a request would get there."""
 
 
 class Vacancies:
@@ -27,22 +29,23 @@ class Vacancies:
         if machine.room.free_cpus > 0 and not isinstance(machine, Front):
             self.open[machine] = self._changes = self._changes + 1
 
-    def rooms(
-        self, need: Need, request: Request, matches: Matches
-    ) -> Iterator[tuple[Machine, tuple[str, ...]]]:
-        """The machines where it fits now, best first, each with the GPUs that it would get."""
-        if len(matches.ranks) == 1:
-            for machine in matches.ranks:
-                gpus = machine.room.fit(request, machine.foreign_gpus)
-                if not isinstance(gpus, Shortfall):
-                    yield machine, gpus
-            return
+    def rooms(self, need: Need, request: Request, matches: Matches) -> Iterable[Vacancy]:
+        """The machines where it fits now, best first."""
+        if len(matches.ranks) != 1:
+            return self._among_many(need, request, matches)
+        [machine] = matches.ranks
+        if request.cpus > machine.room.free_cpus:
+            return ()
+        gpus = machine.room.fit(request, machine.foreign_gpus)
+        return ((machine, gpus),) if isinstance(gpus, tuple) else ()
+
+    def _among_many(self, need: Need, request: Request, matches: Matches) -> Iterator[Vacancy]:
         self._catch_up(need, matches)
         at = 0
         while at < len(need.untried):
             machine = need.untried[at][1]
             gpus = machine.room.fit(request, machine.foreign_gpus)
-            if not isinstance(gpus, Shortfall):
+            if isinstance(gpus, tuple):
                 yield machine, gpus
             elif not machine.foreign_gpus:  # Those come free without any allocation ending.
                 del need.untried[at]

@@ -65,7 +65,7 @@ def _refusals(lane: Lane, matches: Matches, now: float) -> Explanation:
             lines += _start_refuses(lane, machine, now)
         elif refusal is Mismatch.UNDESCRIBED:
             reasons["provider_down"] += 1
-            lines.append(f"{machine.name} is not up: {machine.problem.rstrip('.')}.")
+            lines.append(f"{machine.name} is not up: {str(machine.problem).rstrip('.')}.")
         elif refusal is Mismatch.REFUSED:
             reasons["refused"] += 1
             lines.append(f"{machine.name} refused it: {dict(lane.profile.refused)[machine.name]}")
