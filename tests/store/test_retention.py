@@ -158,7 +158,7 @@ def test_a_user_is_told_what_has_expired_and_keeps_the_outputs(rota):
     rota("server", "stop")
     with closing(sqlite3.connect(rota.home / "rota.db")) as database, database:
         database.execute("UPDATE jobs SET finished = finished - ? / id", (3 * DAY,))
-    rota.configure(f'{DEFAULT_CONFIG}[retention]\njob_age = "2d"\nlog_age = "1d"\n')
+    rota.configure(f'{DEFAULT_CONFIG}[retention]\njob_age = "2d"\nlog_age = "1s"\n')
 
     until(lambda: [job["id"] for job in rota.json("status")] == [2], "job 1 to expire")
     assert "expired, under the setting job_age" in rota("show", 1, expect=2).stderr
@@ -167,3 +167,7 @@ def test_a_user_is_told_what_has_expired_and_keeps_the_outputs(rota):
     assert not logs.stdout
     assert "expired, under the setting log_age" in logs.stderr
     assert [(rota.work / f"{name}.txt").read_text() for name in "ab"] == ["result\n"] * 2
+
+    rota("run", "--wrap", "echo new; ls $ROTA_HOME/logs > seen")
+    assert (rota.work / "seen").read_text() == "3\n"
+    until(lambda: not (rota.home / "logs/3").exists(), "a new job's logs to expire")

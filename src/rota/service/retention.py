@@ -56,7 +56,7 @@ class Retention:
 
     def _activity(self) -> object:
         state = self._service.state
-        return state.counters, len(state.jobs)
+        return state.counters.job, state.counters.allocation, len(state.jobs)
 
     def _has_stirred(self, before: object) -> bool:
         return self._activity() != before
