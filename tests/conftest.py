@@ -34,8 +34,8 @@ def pytest_collection_modifyitems(items):
 def _turn(item):
     group = item.get_closest_marker("xdist_group")
     if group is None:
-        # The many short tests that start no process fill the gaps at the end.
-        return 2 if "rota" in item.fixturenames else 3
+        # Those that only compute use the CPUs while engines wait, and a few of them are long.
+        return 3 if "rota" in item.fixturenames else 2
     return 0 if group.args[0] in ("slurm", "htcondor", "nomad") else 1
 
 

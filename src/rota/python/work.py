@@ -12,7 +12,7 @@ from rota.formats.options import Options, forced_steps, job_options, param_optio
 from rota.formats.parallel import SEPARATORS
 from rota.formats.settings import step_layer
 from rota.model import text as templates
-from rota.model.draft import JobDraft, Layer, Overrides, Setting
+from rota.model.draft import JobDraft, Layer, Overrides, Setting, in_full
 from rota.model.errors import InputError, Origin
 from rota.model.requests import Changes
 from rota.python.job import Job, draft_of
@@ -127,7 +127,7 @@ def _command(words: list[str], options: Options, origin: Origin) -> tuple[JobDra
         raise InputError("there is nothing to run.", 'Give a list, like ["echo", "hi"].', origin)
     draft, overrides = read_command_line(program or ["command"], True, options)
     run = step_layer({"run": node(list(map(templates.escape, words)), origin)}, "a command")
-    steps = [step._replace(settings=step.settings | run) for step in draft.steps]
+    steps = [step._replace(settings=step.settings | run) for step in map(in_full, draft.steps)]
     return draft._replace(steps=steps), overrides
 
 
