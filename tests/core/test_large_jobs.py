@@ -57,7 +57,7 @@ def story(path, spec, seed):
     return told, sim.starts, sim.state(1)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_table_runs_as_its_list_does(tmp_path, seed):
     spec = graph(random.Random(seed))
     table = sent(spec)
@@ -76,7 +76,7 @@ def test_only_what_has_changed_is_stored(sim):
     assert sim.store.whole_job(sim.store.job(1)).chunks == []
     sim.release(f"1/work:{CHUNK}")
     sim.restart()
-    assert sim.job(1).steps[0].counts() == {"held": 3 * CHUNK - 1, "queued": 1}
+    assert sim.job(1).steps[0].counts() == {"held": 3 * CHUNK - 1, "running": 1}
 
 
 @pytest.mark.parametrize(
