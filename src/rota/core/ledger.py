@@ -1,6 +1,7 @@
 """What has changed since the last commit, and what is to be done once that is stored."""
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from rota.core.effects import Effect
 from rota.core.job import Job, Step, shown_counts
@@ -38,6 +39,10 @@ class Ledger(Struct):
     history: list[HistoryRecord] = []
     hooks_due: list[int] = []
     effects: list[Effect] = []
+
+    def clear(self) -> None:
+        for part in filter(None, astuple(self)):
+            part.clear()
 
     def note_ranges(self, step: Step, positions: RangeSet) -> None:
         self.jobs[step.job] = None

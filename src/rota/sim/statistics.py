@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from math import ceil, dist, fsum, sqrt
 from operator import attrgetter, sub
 from typing import NamedTuple
@@ -25,21 +26,34 @@ class _Setting(NamedTuple):
     deadline_s: float | None
 
 
+class _Tally(NamedTuple):
+    """All that figures need of some attempts. Those of everybody are made from each user's."""
+
+    times: dict[str, list[float]]
+    """Of those that were final, each list in order."""
+    cpu_s: list[float]
+    wasted_cpu_s: list[float]
+    queued_s: list[float]
+    failed_tasks: int
+
+
 def summarise(schedule: Schedule, deadline_s: float | None = None) -> Report:
     """With a deadline, each task is due that long after its job was submitted."""
     attempts, end = schedule.attempts, schedule.end
     setting = _Setting(schedule.start, end - schedule.start, deadline_s)
     machines = {log.name: machine_figures(log, schedule.start, end) for log in schedule.machines}
     cpus = sum(machine.cpus for machine in machines.values())
-    overall = _figures(attempts, setting, cpus, _energy_wh(machines.values()))
+    by_owner = _grouped(attempts, attrgetter("owner"))
+    tallies = {owner: _tally(own, setting) for owner, own in by_owner.items()}
+    overall = _figures(list(tallies.values()), setting, cpus, _energy_wh(machines.values()))
     overall.failed_requests = sum(schedule.submitted.values()) - overall.tasks
 
     users: dict[str, Figures] = {}
     watts = {log.provider: log.watts.busy for log in schedule.machines if log.watts}
-    by_owner = _grouped(attempts, attrgetter("owner"))
     for owner, submitted in sorted(schedule.submitted.items()):
-        own = by_owner[owner]
-        users[owner] = _figures(own, setting, cpus, _drawn_wh(own, watts) if watts else None)
+        own = [tallies[owner]] if owner in tallies else []
+        drawn_wh = _drawn_wh(by_owner[owner], watts) if watts else None
+        users[owner] = _figures(own, setting, cpus, drawn_wh)
         users[owner].failed_requests = submitted - users[owner].tasks
 
     providers: dict[str, Figures] = {}
@@ -50,7 +64,7 @@ def summarise(schedule: Schedule, deadline_s: float | None = None) -> Report:
         if len(its) == len(machines):
             providers[name] = replace(overall, failed_requests=0)
         else:
-            providers[name] = _figures(there, setting, size, _energy_wh(its))
+            providers[name] = _figures([_tally(there, setting)], setting, size, _energy_wh(its))
         providers[name].mean_queue_length = _share(fsum(_local_waits_s(there)), setting.length_s)
 
     path = [
@@ -68,24 +82,32 @@ def summarise(schedule: Schedule, deadline_s: float | None = None) -> Report:
     )
 
 
-def _figures(
-    attempts: Sequence[Attempt], setting: _Setting, cpus: int, energy_wh: float | None
-) -> Figures:
-    finals = [attempt for attempt in attempts if attempt.final]
-    times = _times(finals, setting)
-    wait = times["wait_s"]
-    cpu_s = _cpu_s(attempts)
-    unsuccessful = [one for one in attempts if one.outcome is not Outcome.SUCCEEDED]
-    queued_s = fsum([attempt.started - attempt.ready for attempt in attempts])
-    deadline_s = setting.deadline_s
-    late = (
-        [one for one in finals if one.finished - one.submitted > deadline_s] if deadline_s else []
-    )
-    return Figures(
-        tasks=len(finals),
-        failed_requests=0,
+def _tally(attempts: Sequence[Attempt], setting: _Setting) -> _Tally:
+    success = Outcome.SUCCEEDED
+    unsuccessful = [one for one in attempts if one.outcome is not success]
+    times = _times([attempt for attempt in attempts if attempt.final], setting)
+    return _Tally(
+        times={name: sorted(values) for name, values in times.items()},
+        cpu_s=_cpu_s(attempts),
+        wasted_cpu_s=_cpu_s(unsuccessful),
+        queued_s=[attempt.started - attempt.ready for attempt in attempts],
         failed_tasks=sum(attempt.final for attempt in unsuccessful),
-        attempts=len(attempts),
+    )
+
+
+def _figures(
+    tallies: Sequence[_Tally], setting: _Setting, cpus: int, energy_wh: float | None
+) -> Figures:
+    names = _times([], setting)
+    times = {name: spread(chain(*(one.times[name] for one in tallies))) for name in names}
+    wait = times["wait_s"]
+    cpu_s = fsum(chain(*(one.cpu_s for one in tallies)))
+    queued_s = fsum(chain(*(one.queued_s for one in tallies)))
+    return Figures(
+        tasks=wait.count,
+        failed_requests=0,
+        failed_tasks=sum(one.failed_tasks for one in tallies),
+        attempts=sum(len(one.cpu_s) for one in tallies),
         makespan_s=times["completion_s"].max,
         mean_wait_s=wait.mean,
         max_wait_s=wait.max,
@@ -95,14 +117,14 @@ def _figures(
         energy_wh=energy_wh,
         mean_watts=None if energy_wh is None else _share(energy_wh * HOUR_S, setting.length_s),
         cpu_hours=cpu_s / HOUR_S,
-        wasted_cpu_hours=_cpu_s(unsuccessful) / HOUR_S,
+        wasted_cpu_hours=fsum(chain(*(one.wasted_cpu_s for one in tallies))) / HOUR_S,
         mean_queue_length=_share(queued_s, setting.length_s),
-        delayed_tasks=len(late),
+        delayed_tasks=sum(late > 0 for one in tallies for late in one.times["lateness_s"]),
         times=times,
     )
 
 
-def _times(finals: Sequence[Attempt], setting: _Setting) -> dict[str, Spread]:
+def _times(finals: Sequence[Attempt], setting: _Setting) -> dict[str, Iterable[float]]:
     start, _, deadline_s = setting
     ready = [(_first(one) if one.earlier else one).ready - start for one in finals]
     completion = [one.finished - start for one in finals]
@@ -119,17 +141,17 @@ def _times(finals: Sequence[Attempt], setting: _Setting) -> dict[str, Spread]:
         if one.finished - one.submitted >= jobs.get(one.job, 0):
             jobs[one.job] = one.finished - one.submitted
     return {
-        "ready_s": spread(ready),
-        "completion_s": spread(completion),
-        "execution_s": spread(execution),
-        "wait_s": spread(wait),
-        "global_wait_s": spread(map(sub, wait, local)),
-        "local_wait_s": spread(local),
-        "flow_s": spread(flow),
-        "bounded_slowdown": spread([value if value > 1 else 1.0 for value in slowdown]),
-        "lateness_s": spread(late),
-        "tardiness_s": spread(max(value, 0.0) for value in late),
-        "job_makespan_s": spread(jobs.values()),
+        "ready_s": ready,
+        "completion_s": completion,
+        "execution_s": execution,
+        "wait_s": wait,
+        "global_wait_s": map(sub, wait, local),
+        "local_wait_s": local,
+        "flow_s": flow,
+        "bounded_slowdown": [value if value > 1 else 1.0 for value in slowdown],
+        "lateness_s": late,
+        "tardiness_s": [max(value, 0.0) for value in late],
+        "job_makespan_s": jobs.values(),
     }
 
 
@@ -183,13 +205,13 @@ def jain(values: Sequence[float]) -> float:
     return fsum(values) ** 2 / (len(values) * squares) if squares else 1.0
 
 
-def _cpu_s(attempts: Iterable[Attempt]) -> float:
-    return fsum([(one.finished - one.started) * one.request.cpus for one in attempts])
+def _cpu_s(attempts: Iterable[Attempt]) -> list[float]:
+    return [(one.finished - one.started) * one.request.cpus for one in attempts]
 
 
 def _drawn_wh(attempts: Iterable[Attempt], watts: dict[str, float]) -> float:
     groups = _grouped(attempts, attrgetter("provider")).items()
-    return fsum(_cpu_s(group) * watts.get(provider, 0) for provider, group in groups) / HOUR_S
+    return fsum(fsum(_cpu_s(group)) * watts.get(name, 0) for name, group in groups) / HOUR_S
 
 
 def _energy_wh(machines: Iterable[MachineFigures]) -> float | None:

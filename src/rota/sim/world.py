@@ -66,6 +66,7 @@ class Server:
         self.wake = world.now
         """When it next schedules."""
         self.on_changes: Callable[[Ledger], None] | None = None
+        self._spare = Ledger()
         world.servers.append(self)
 
     def tell(self, event: Event) -> int:
@@ -79,7 +80,8 @@ class Server:
     def cycle(self) -> None:
         core, now = self.core, self.world.now
         core.schedule(now)
-        ledger, core.state.ledger = core.state.ledger, Ledger()  # Nothing is stored.
+        ledger, core.state.ledger = core.state.ledger, self._spare  # Nothing is stored.
+        self._spare = ledger
         wake = core.next_wake()
         self.wake = wake if wake > now else now + 1
         if self.on_changes:
@@ -92,3 +94,4 @@ class Server:
                     self.providers[provider_of(effect.allocation.machine)].perform(effect)
             elif isinstance(effect, _ABOUT_PILOTS):
                 self.providers[provider_of(effect.machine.name)].perform(effect)
+        ledger.clear()
