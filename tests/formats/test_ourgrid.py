@@ -97,3 +97,7 @@ def test_what_only_a_worker_could_test_is_refused():
 )
 def test_a_broken_file_is_named_with_its_line(text, said):
     assert error(f"job :\n{text}\n").startswith(said)
+
+
+def test_a_no_break_space_from_a_web_page_is_named():
+    assert "no-break space" in error(JOB.replace("job :", "job\xa0:"), format="jdf")

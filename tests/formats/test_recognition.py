@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rota.client.prepare import prepare
 from rota.formats.detect import recognise
+from rota.model.errors import InputError
 from tests.formats.imported import (
     Plan,
     as_people_save_it,
@@ -164,3 +166,14 @@ def test_any_text_gives_a_nomad_job_or_an_error(text):
 @given(texts("echo ", "\\", "#", "done", "cd a", "$", "${", "\t"))
 def test_any_list_of_commands_gives_a_job_or_an_error(text):
     check_gives_a_job_or_an_error(text, "commands")
+
+
+def test_a_command_pasted_with_no_break_spaces_gives_a_warning():
+    [warning] = Plan("echo a\xa0b\necho\xa0c\n").warnings
+    assert warning.startswith("file:2: ")
+    assert "no-break space" in warning
+
+
+def test_shell_text_in_place_of_a_file_is_pointed_to_wrap():
+    with pytest.raises(InputError, match="use --wrap"):
+        prepare(["echo hi | wc"], {})

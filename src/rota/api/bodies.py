@@ -15,5 +15,3 @@ class CheckedRequest(Request[Any, Any, Any]):
             return await super().json()
         except RecursionError:
             raise InputError("the body's JSON is nested too deeply.") from None
-        except UnicodeDecodeError:
-            raise InputError("the body is not valid UTF-8.") from None

@@ -24,7 +24,16 @@ from rota.formats.settings import step_layer
 from rota.formats.shell import mentions
 from rota.formats.sweep import COMMAND_LINE, Sweep
 from rota.model import text
-from rota.model.draft import Command, Declaration, JobDraft, Layer, Overrides, Setting, StepDraft
+from rota.model.draft import (
+    Command,
+    Declaration,
+    JobDraft,
+    Layer,
+    Overrides,
+    Setting,
+    StepDraft,
+    in_full,
+)
 from rota.model.errors import InputError
 
 _ARGUMENT = re.compile(r"arg[0-9]+")
@@ -157,7 +166,7 @@ def _folder(options: Options) -> str:
 
 def _path_options(options: Options, draft: JobDraft, job_name: str) -> Layer:
     """`-o`, `-e`, `-D` and the like, whose paths do not start from a job file's folder."""
-    first = draft.steps[0]
+    first = in_full(draft.steps[0])
     from_file = draft.origin != COMMAND_LINE
     each = [] if from_file else [name for name, _ in first.settings["each"].value]
     placeholders = Placeholders(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from shutil import which
 
+from rota.formats.files import lookalike
 from rota.formats.names import step_name
 from rota.formats.shell import uncommented
 from rota.formats.source import Source
@@ -20,6 +21,7 @@ _OF_THE_SHELL = re.compile(
     r"[({!]|\w+=|(cd|for|if|while|until|case|time|exit|exec|eval|export|set|source|trap|ulimit"
     r"|umask|command|module|ml|conda|\[\[|[.:])(\s|$)|\S*[/$]"
 )
+_PASTED = re.compile(r"[\w./-]+\xa0")
 _ENDS_A_BLOCK = re.compile(r"(done|fi|esac|then|else|do|\})(\s|;|$)")
 _SETS_THE_SCENE = re.compile(r"(cd|export|source|\.|module|ml|conda activate|set)\s[^;&|]*$")
 
@@ -74,6 +76,9 @@ def _check(source: Source, lines: list[tuple[int, str]]) -> None:
             warned = True
             message = "this line is a task of its own, and has no effect on the others."
             source.warn(f"{message} Join commands with &&.", source.at(number))
+    if pasted := next((pair for pair in lines if _PASTED.match(pair[1])), None):
+        message = f"the shell will misread this program's name. {lookalike(pasted[1], 1)}"
+        source.warn(message, source.at(pasted[0]))
     if "format" not in source.options and not any(_runs(line) for _, line in lines[:_SAMPLED]):
         source.refuse(
             "this is no job file, and its first lines name no program that is installed here.",

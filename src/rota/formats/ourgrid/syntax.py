@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rota.formats import nodes
+from rota.formats.files import lookalike
 from rota.formats.nodes import Node
 from rota.formats.shell import uncommented
 from rota.formats.source import Source
@@ -48,7 +49,10 @@ def read_blocks(source: Source) -> list[Block]:
     """The job's, and then each task's."""
     reader = _Reader()
     for number, line in enumerate(source.text.split("\n"), 1):
-        reader.read(line.strip(), source.at(number))
+        try:
+            reader.read(line.strip(), source.at(number))
+        except InputError as error:
+            raise InputError(error.cause, lookalike(line, 1) or error.mend, error.origin) from None
     reader.close_section()
     if len(reader.blocks) < 2:
         raise InputError("the job has no tasks.", 'Start each with "task :".', source.at())
