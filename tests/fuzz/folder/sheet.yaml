@@ -1,0 +1,2 @@
+params: {rows: {csv: input}}
+steps: {each_row: {each: rows, run: env}}

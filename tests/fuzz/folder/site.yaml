@@ -1,0 +1,2 @@
+defaults: {time: 1h}
+chains: {prepare: {tasks: "trim, map"}}
