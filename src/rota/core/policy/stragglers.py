@@ -11,6 +11,7 @@ from rota.core.policy.placement import Placement
 from rota.core.room import Shortfall
 from rota.core.state import State
 
+_TRIES_PER_COPY = 3
 _LEAST_HEAD_START_S = 1
 
 Race = list[Allocation]
@@ -42,6 +43,10 @@ class Stragglers:
             if latest.started is None or len(race) >= step.spec.replicas:
                 continue
             if (task := step.tasks.get(latest.position)) and task.hold_next:
+                continue
+            # Copies that end at once would be replaced for as long as the first one lasts.
+            tried = task.attempts - (latest.round or 0) + 1 if task else 1
+            if tried >= _TRIES_PER_COPY * step.spec.replicas:
                 continue
             usage = step.record.usage
             due = latest.started + max(_LEAST_HEAD_START_S, usage.total_s / max(1, usage.runs))
