@@ -41,7 +41,7 @@ class Scheduler:
     def run(self) -> float:
         """Place what can start. Gives when the passing of time alone may let more."""
         state, touched = self._state, self._state.accounts.touched
-        if self._epoch != state.matcher.epoch:
+        if surveyed := self._epoch != state.matcher.epoch:
             self._survey()
         else:
             for machine in touched:
@@ -52,7 +52,10 @@ class Scheduler:
             return inf
         self.policy.begin()
         fresh: _Fresh = {}
-        look_again = self._place(fresh)
+        if surveyed or self.claims.on or not self._pass.would_stop_as_before():
+            look_again = self._place(fresh)
+        else:
+            look_again = self._pass.look_again
         if touched:
             if state.queue.classes and not state.hooks.before_attempt:
                 self._fill_leads(fresh)

@@ -20,6 +20,7 @@ from rota.core.policy.backfill import Reservation, Shadow
 from rota.core.policy.base import Policy, Reserves
 from rota.core.policy.broker import Broker
 from rota.core.policy.health import unwanted_machines
+from rota.core.policy.line import Walk
 from rota.core.policy.matching import Matches
 from rota.core.policy.turns import Turns
 from rota.core.policy.vacancies import Vacancies
@@ -89,6 +90,8 @@ class Pass(Turns):
         self._search: Search | None = None
         self._elsewhere = False
         """Whether a task that has no room may still get somewhere."""
+        self._barrier: TaskClass | None = None
+        """The class that ended the last pass, if there is one machine and nothing may pass."""
         self._stuck: set[Need] = set()
         self.allowances = Allowances()
         self._shadows: dict[Machine, Shadow] = {}
@@ -110,12 +113,26 @@ class Pass(Turns):
                     self._narrow()
         self.close()
 
+    def would_stop_as_before(self) -> bool:
+        """Whether the task that nothing might pass is still first, and still lacks CPUs."""
+        first, now = self._barrier, self._state.now
+        if first is None or now >= self.look_again or not (kept := first.reserved):
+            return False
+        lane, machine = kept.lane, kept.machine
+        if first.cpus <= machine.room.free_cpus or self._state.accounts.evictable:
+            return False
+        if has_own_limits(lane) or on_trial(lane) or not machine.admits(lane, now):
+            return False
+        Walk.begin(self)
+        return self.next() is first and first.lane is lane
+
     def _begin_with(self, search: Search | None) -> None:
         self.begin()
         self._search, self._elsewhere = search, search is not None
         if self._state.fronts and not search:
             fronts = self._state.fronts.values()
             self._elsewhere = any(front.direct and front.takes_work(self._now) for front in fronts)
+        self._barrier = None
         self._stuck.clear()
         self.allowances.kept.clear()
         self._shadows.clear()
@@ -254,6 +271,8 @@ class Pass(Turns):
         self.reservations[machine] = kept
         if reserves is _EVERYTHING:
             self.widest = 0
+            if not (self._state.has_choice or task_class.budgets):
+                self._barrier = task_class
         elif not self._elsewhere and (
             reserves is _ONCE or self._vacancies.open.keys() <= self.reservations.keys()
         ):
