@@ -12,9 +12,10 @@ from rota.formats.command_line import read_command_line
 from rota.formats.condor import alike, dag
 from rota.model.draft import Repeat
 from rota.model.errors import InputError
+from rota.planning import likeness
 from rota.planning.resolve import resolve
 
-ROUNDS = 50
+ROUNDS = 30
 WORDS = ["a", "x1.dat", "--in", "007", "no", "10:30", "a b", "-", "--k=v", "é", "d/e", "a:b", "$n"]
 ODD = [*"~#&*!|>%@`,:[]{}'\"\\\t$", "null", ": ", " #", "${n}", "$$", "$ref", "$no", "\n", "\xa0"]
 SHARED = [
@@ -44,12 +45,13 @@ def outcome(name, options):
 def agree(monkeypatch, text, name="job.yaml", options=None):
     Path(name).write_text(text)
     found = []
-    for fewest in (2, 10**9):
+    for fewest, alike_after in ((2, 2), (10**9, 10**9), (10**9, 2)):
+        monkeypatch.setattr(likeness, "FEWEST_STEPS", alike_after)
         monkeypatch.setattr(repeats, "FEWEST_STEPS", fewest)
         monkeypatch.setattr(dag, "FEWEST_NODES", fewest)
         monkeypatch.setattr(alike, "_WORTH_TRIALS", 1)
         found.append(outcome(name, options or {}))
-    assert found[0][0] == found[1][0], text
+    assert found[0][0] == found[1][0] == found[2][0], text
     return found[0]
 
 

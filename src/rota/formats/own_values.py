@@ -25,10 +25,6 @@ _TIGHT_LIST = rf"\[({_TIGHT}(?:, {_TIGHT})*)\]"
 _KEYS = ("run", "after", "inputs", "outputs", "stdout", "stderr")
 _NULLS = ("null", "Null", "NULL")
 _ITEMS = re.compile(_ITEM)
-_SLOTS = re.compile(r"\$+(?:\{[^}]*\}?|\w*)")
-
-slots = _SLOTS.findall
-"""All that a value may mean by its dollar signs."""
 
 
 def in_braces() -> re.Pattern[str]:

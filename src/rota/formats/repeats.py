@@ -15,7 +15,7 @@ import msgspec
 from rota.formats import own_values
 from rota.formats.nodes import Node
 from rota.formats.yaml_nodes import Anchors, read_yaml_part
-from rota.model.draft import Repeat, StepDraft
+from rota.model.draft import Repeat, StepDraft, variables_in
 from rota.model.errors import InputError
 from rota.model.limits import MAX_NAME_LENGTH, MAX_STEPS
 
@@ -179,6 +179,6 @@ def _variables(parts: list[Any]) -> Iterator[Hashable]:
         if "$" not in (tight or other):
             yield None
         elif isinstance(value, str):
-            yield str, *own_values.slots(value)
+            yield str, variables_in([value])
         else:
-            yield list, *(slot for word in value for slot in own_values.slots(word))
+            yield list, variables_in(value)

@@ -71,6 +71,8 @@ _Expander = Callable[[int, Mapping[str, str]], list[str]]
 
 def _expander(parameters: Parameters, step: StepSpec, template: str) -> _Expander:
     """A function from a task's position and values to the paths that a template gives."""
+    if "$" not in template:
+        return lambda _, values: [template]
     own, fill = parameters.of(step), _filler(template)
     free = [name for name in text.names(template) if name in parameters and name not in own.names]
     if not free:
@@ -85,6 +87,8 @@ def _expander(parameters: Parameters, step: StepSpec, template: str) -> _Expande
 @lru_cache(maxsize=4096)
 def _filler(template: str) -> Callable[[Mapping[str, str]], str]:
     """`text.fill`, several times faster where the template has only plain parameters."""
+    if "$" not in template:
+        return lambda _: template
     parts = text.parse(template)
     if "ROTA_" in template or any(isinstance(p, text.Slot) and p.modifier for p in parts):
         return partial(text.fill, template)
@@ -203,6 +207,8 @@ def signature(
 
 def _spelling(template: str) -> str:
     """The same for `$x` and `${x}`."""
+    if "$" not in template:
+        return template
     parts = text.parse(template)
     return "".join(text.escape(p) if isinstance(p, str) else f"${{{p[0]}:{p[1]}}}" for p in parts)
 

@@ -4,7 +4,8 @@ Formats make drafts, and planning resolves them. Settings come in *layers*, whos
 (`mem`, `retries.delay`, `env.TZ`), so that a stronger layer hides a weaker one value by value.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -16,6 +17,8 @@ AUTO = "auto"
 """The value of `mem` or `time` when the server is to size it."""
 UNLIMITED = "unlimited"
 """The value of `time` when it is said to have no limit, which no batch may then put on it."""
+
+_VARIABLE = re.compile(r"\$+(?:\{[^}]*\}?|\w*)")
 
 
 class Setting(NamedTuple):
@@ -186,3 +189,8 @@ class Overrides(NamedTuple):
 
 def in_full(step: StepDraft | Repeat) -> StepDraft:
     return step.read() if isinstance(step, Repeat) else step
+
+
+def variables_in(words: Iterable[str]) -> tuple[str, ...]:
+    """All that templates or shell text may mean by their dollar signs. Repeats agree on it."""
+    return tuple([found for word in words if "$" in word for found in _VARIABLE.findall(word)])

@@ -16,6 +16,7 @@ from rota.planning.tables import Tables
 
 Ruling = Sequence[Sequence[Layer]]
 """A step's layers from the rules: those that beat the job file, and the rest."""
+_NONE: Mapping[str, Any] = {}
 
 
 class _Model(NamedTuple):
@@ -26,6 +27,8 @@ class _Model(NamedTuple):
     settings: Layer
     borrowed: Layer
     """Those of the settings that were not written in the step, and so have one origin for all."""
+    fills: bool
+    """Whether its repeats' own values use constants."""
 
 
 class Builder(Mapping[str, Settled]):
@@ -61,12 +64,12 @@ class Builder(Mapping[str, Settled]):
             return self._build(step.read(), key, step.own)
         self._settled[name] = step, model
         own = step.own
-        if model.scope.constants:
+        if model.fills:
             own = {field: _filled(model.scope, value) for field, value in own.items()}
         return replace(model.spec, name=name, **own)
 
     def _build(
-        self, step: StepDraft, key: tuple[int, int] | None = None, own: Collection[str] = ()
+        self, step: StepDraft, key: tuple[int, int] | None = None, own: Mapping[str, Any] = _NONE
     ) -> StepSpec:
         settings = self._settled[step.name] = self._settle(step)
         each = self._tables.each(listed(settings, "each"))
@@ -85,7 +88,8 @@ class Builder(Mapping[str, Settled]):
         if key and self._said.issuperset(said) and self._can_share(step, settings, scope, own):
             places = {setting.origin for setting in step.settings.values()}
             borrowed = {k: found for k, found in settings.items() if found.origin not in places}
-            self._models[key] = _Model(spec, scope, settings, borrowed)
+            fills = any(_filled(scope, value) != value for value in own.values())
+            self._models[key] = _Model(spec, scope, settings, borrowed, fills)
         self._said.update(said)
         return spec
 
@@ -140,6 +144,9 @@ class _RepeatSettings(Mapping[str, Setting]):
 
     def __contains__(self, key: object) -> bool:
         return key in (self._exact if key == "after" else self._model.settings)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
 
     def __getitem__(self, key: str) -> Setting:
         if key not in self:

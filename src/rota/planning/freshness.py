@@ -7,7 +7,7 @@ runs needs it. Everything else is skipped.
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -58,6 +58,10 @@ class _Node:
         """All but those that wait for the failure of a task that will not run."""
         self.run_times: dict[int, int] = {}
         self.file_times: dict[int, int] = {}
+
+    @cached_property
+    def inputs(self) -> set[str]:
+        return set(self.spec.inputs)
 
     @property
     def runs(self) -> RangeSet:
@@ -134,7 +138,10 @@ def _describe(
     lineages = [link.earlier.lineage for link in links]
     if not spec.outputs:
         node.lineage = [digest_of([*recipe[:3], *combined(lineages)])]
-    groups = [gathered(parameters, spec, link.earlier.spec, link.up) for link in links]
+    whole = {on.step for on in spec.after if on.all}
+    groups = [
+        gathered(parameters, spec, link.earlier.spec.name in whole, link.up) for link in links
+    ]
     scripts = find_scripts(job, spec, evidence.is_script)
     node.spec = replace(spec, recipe=recipe, awaited=combined(lineages + groups), scripts=scripts)
 
@@ -200,7 +207,7 @@ def _notice_edits(nodes: Iterable[_Node]) -> None:
         edit_time = None
         for link in node.before:
             later = link.later
-            if link.when is When.FAILURE or set(node.spec.outputs) <= set(later.spec.inputs):
+            if link.when is When.FAILURE or later.inputs.issuperset(node.spec.outputs):
                 continue
             edit_time = edit_time or cache(node.survey.edit_time)
             latest = _latest(link, edit_time)
@@ -279,8 +286,10 @@ def _follow(node: _Node) -> None:
     for link in node.after:
         earlier = link.earlier
         following = link.down.image(earlier.runs)
-        node.want(following)
-        node.require(following, f'a task of "{earlier.spec.name}", which it waits for, had to run')
+        if node.due.size < node.space.size:
+            node.want(following)
+            reason = f'a task of "{earlier.spec.name}", which it waits for, had to run'
+            node.require(following, reason)
         if link.when is When.FAILURE:
             possible = possible & following
         elif link.when is When.SUCCESS and earlier.conditional:

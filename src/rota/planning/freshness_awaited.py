@@ -9,10 +9,11 @@ from rota.model.ranges import RangeSet
 from rota.model.space import Axis, Parameters, Space
 
 
-def gathered(parameters: Parameters, step: StepSpec, earlier: StepSpec, up: Join) -> list[str]:
+def gathered(parameters: Parameters, step: StepSpec, is_all: bool, up: Join) -> list[str]:
     """Digests of the values that tasks gather over: none, one for all, or one for each task."""
+    if not up.target.axes:
+        return []
     own = up.source
-    is_all = any(on.all and on.step == earlier.name for on in step.after)
     free = sorted(name for name in up.target.names if is_all or name not in own.names)
     if not free:
         return []

@@ -66,6 +66,8 @@ class _Finder:
         self._assigned: dict[str, str] = {}
 
     def spell(self, template: str) -> str:
+        if "$" not in template:
+            return relative(self._folder, template)
         parts = text.parse(template)
         spelt = (
             text.escape(p) if isinstance(p, str) else "${" + ":".join(filter(None, p)) + "}"
@@ -111,7 +113,7 @@ class _Finder:
         before = ""
         for at, whole in enumerate(words):
             word = whole
-            if before != "-c" and re.match(r"[\w-]+=\S*$", whole):
+            if "=" in whole and before != "-c" and re.match(r"[\w-]+=\S*$", whole):
                 before, _, word = whole.partition("=")
             is_code = before == "-c" or (_SHELL.fullmatch(program) and re.match(r"-\w+c$", before))
             if before == "-m" and any(_is_python(earlier) for earlier in words[:at]):
@@ -132,15 +134,15 @@ class _Finder:
 
     def _add(self, word: str, surely: bool) -> None:
         for path in self._paths(word):
-            fixed = not text.names(path)
+            fixed = "$" not in path or not text.names(path)
             if surely or _SUFFIX.search(word) or (fixed and self._is_script(text.fill(path, {}))):
                 self.found[path] = None
 
     def _paths(self, word: str) -> Iterator[str]:
         if word and len(word) < _MAX_PATH and "\n" not in word:
             for folder in self._dirs:
-                path = posixpath.join(folder, word)
-                if all(
+                path = posixpath.join(folder, word) if folder else word
+                if "$" not in path or all(
                     name in self._step.each or name == "ROTA_INDEX" for name in text.names(path)
                 ):
                     yield self.spell(path)

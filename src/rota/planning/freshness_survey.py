@@ -108,7 +108,9 @@ class Survey:
         """Why none of the step's tasks can ever be up to date."""
         step = self._step
         for template in (*step.outputs, *self._recipe.input_templates, step.container or ""):
-            for name in _UNKNOWN_AHEAD.intersection(text.names(template)):
+            for name in (
+                _UNKNOWN_AHEAD.intersection(text.names(template)) if "$" in template else ()
+            ):
                 return f'"{text.escape(text.fill(template, {}))}" depends on {name}'
         if step.outputs and not self._own:
             return f'other tasks write "{step.outputs[0]}" too'

@@ -1,10 +1,11 @@
 """Where each step stands in its job: what it runs after and sweeps over, and its rule."""
 
-from rota.model.draft import JobDraft, Layer, Overrides, Repeat, StepDraft, in_full
+from rota.model.draft import JobDraft, Layer, Overrides, StepDraft, in_full
 from rota.model.errors import InputError, Origin, suggest
 from rota.model.graph import Graph, is_in_order
 from rota.model.job import Dependency
 from rota.planning.layers import settle_place
+from rota.planning.likeness import with_repeats
 from rota.planning.steps import listed
 from rota.planning.tables import Tables
 
@@ -12,14 +13,14 @@ from rota.planning.tables import Tables
 class Outline:
     def __init__(self, draft: JobDraft, overrides: Overrides) -> None:
         self._draft, self._overrides = draft, overrides
-        self.steps: list[StepDraft | Repeat] = list(draft.steps)
+        self.steps = with_repeats(draft.steps)
         """A step that the command line sets apart is no repeat here."""
         if overrides.steps or "after" in overrides.every_step:
             self.steps = [
                 in_full(step)
                 if step.name in overrides.steps or "after" in overrides.every_step
                 else step
-                for step in draft.steps
+                for step in self.steps
             ]
         self.places: dict[str, Layer] = {}
         """A repeat has that of its like, whose `after` and origins are not its own."""
