@@ -12,6 +12,10 @@ from rota.model.sharing import SharingConfig
 
 LOCAL, JOINING, PEER = "local", "runner", "peer"
 """As an `engine`: the server's machine, machines that join by `rota runner`, and another rota."""
+ENGINES = ("slurm", "htcondor", "nomad")
+"""The queuing systems. Each is a module of `rota.engines`."""
+ENGINE_PLUGINS = "rota.engines"
+"""The group of entry points that holds others' adapters."""
 JOINED = "runners"
 """The provider that a machine joins unless it names another. It needs no entry in the config."""
 BROKERS = ("soonest_start", "least_load", "round_robin")

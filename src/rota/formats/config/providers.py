@@ -7,12 +7,17 @@ from functools import partial
 from rota.formats import nodes
 from rota.formats.config import fields, platform
 from rota.formats.nodes import Node
-from rota.model.config import JOINING, LOCAL, Gpu, PilotConfig, ProviderConfig
+from rota.model.config import (
+    ENGINE_PLUGINS,
+    ENGINES,
+    JOINING,
+    LOCAL,
+    Gpu,
+    PilotConfig,
+    ProviderConfig,
+)
 from rota.model.hosts import destination
 from rota.model.job import Options
-
-ENGINES = ("slurm", "htcondor", "nomad")
-ENTRY_POINTS = "rota.engines"
 
 
 def read(tables: fields.Entries, folder: str) -> dict[str, ProviderConfig]:
@@ -51,7 +56,7 @@ def _engine(node: Node) -> str:
     if nodes.word(node).lower() not in known:
         from importlib.metadata import entry_points  # Slow, and seldom needed.
 
-        known = (*known, *sorted(entry_points(group=ENTRY_POINTS).names))
+        known = (*known, *sorted(entry_points(group=ENGINE_PLUGINS).names))
     return nodes.choice(node, known)
 
 
