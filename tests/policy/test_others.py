@@ -103,3 +103,16 @@ def test_an_installed_policy_is_found_by_its_entry_point(tmp_path, monkeypatch):
         lab.work(owner, 1, run_s=1)
     lab.run(10)
     assert [task[0] for task in lab.starts] == ["1", "3", "2"]
+
+
+@pytest.mark.parametrize("change", ["limit", "hold", "shrink"])
+def test_under_fcfs_others_go_as_soon_as_the_first_no_longer_waits_for_room(change):
+    lab = Lab(3, policy="fcfs")
+    first = lab.work("ana", 2, cpus=2)
+    lab.work("ben", 1)
+    assert lab.holding() == {"ana": 1}
+    if change == "hold":
+        lab.hold("1/work:1")
+    else:
+        lab.edit(first, **({"max_parallel": 1} if change == "limit" else {"cpus": 1}))
+    assert lab.holding() == ({"ana": 2} if change == "shrink" else {"ana": 1, "ben": 1})

@@ -214,7 +214,7 @@ class Accounts:
             for consumer in self._unstored:
                 ledger.consumers[consumer.record.name] = consumer.record
             self._unstored.clear()
-        else:
+        elif self._idled:
             for consumer in self._idled:
                 if not consumer.held.running:
                     ledger.consumers[consumer.record.name] = consumer.record

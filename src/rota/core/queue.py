@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from math import inf
 from operator import attrgetter
 from typing import TYPE_CHECKING
@@ -20,6 +20,7 @@ from rota.core.policy.matching import Matcher, Matches
 if TYPE_CHECKING:
     from rota.core.policy.backfill import Reservation
 
+_NOWHERE: Mapping[Machine, int] = {}
 _ORDER = attrgetter("order")
 
 
@@ -41,7 +42,7 @@ class Need:
     def __init__(self) -> None:
         self.classes = 0
         self.matches: Matches | None = None
-        self.places: dict[Machine, int] = {}
+        self.places: Mapping[Machine, int] = _NOWHERE
         self.untried: list[tuple[int, Machine]] = []
         """Machines not known to lack room, by their place in `matches`."""
         self.seen = 0

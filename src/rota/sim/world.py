@@ -41,17 +41,19 @@ class World:
 
     def advance(self) -> bool:
         """Live through the next instant at which anything happens. False if there is none."""
-        agenda = self._agenda
+        agenda, servers = self._agenda, self.servers
         due = agenda[0][0] if agenda else inf
-        for server in self.servers:
+        for server in servers:
             if server.wake < due:
                 due = server.wake
-        if due == inf:
-            return False
-        now = self.now = due if due > self.now else self.now
+        if due > self.now:
+            if due == inf:
+                return False
+            self.now = due
+        now = self.now
         while agenda and agenda[0][0] <= now:
             heappop(agenda)[2]()
-        for server in self.servers:
+        for server in servers:
             if server.wake <= now:
                 server.cycle()
         return True

@@ -91,7 +91,7 @@ class Policy:
             self.line.put(task_class, self.key(task_class, lane))
 
     def key(self, task_class: TaskClass, lane: Lane) -> Key:
-        return (task_class.consumer.standing, -granted(task_class), *lane.order[1:])
+        return task_class.consumer.standing, -granted(task_class), lane.order[1:]
 
     def reconsider(self, consumer: Consumer) -> None:
         """Its use, its balance or its classes have changed."""

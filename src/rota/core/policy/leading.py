@@ -10,8 +10,9 @@ from rota.core.limits import limits_reached, on_trial
 from rota.core.machine import Machine
 from rota.core.policy.base import Policy
 from rota.core.policy.lead import lead_wanted
-from rota.core.policy.placement import Placement, sift
+from rota.core.policy.placement import Placement
 from rota.core.policy.turns import Turns
+from rota.core.policy.usable import sift
 from rota.core.queue import TaskClass
 
 if TYPE_CHECKING:

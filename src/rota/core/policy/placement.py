@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from enum import Enum, auto
 from itertools import islice
 from math import inf
 from operator import attrgetter
@@ -19,10 +18,10 @@ from rota.core.policy.allowances import Allowances
 from rota.core.policy.backfill import Reservation, Shadow
 from rota.core.policy.base import Policy, Reserves
 from rota.core.policy.broker import Broker
-from rota.core.policy.health import unwanted_machines
 from rota.core.policy.line import Walk
 from rota.core.policy.matching import Matches
 from rota.core.policy.turns import Turns
+from rota.core.policy.usable import sift, why_unusable
 from rota.core.policy.vacancies import Vacancies
 from rota.core.policy.victims import Search
 from rota.core.preemption import Claims, Eviction
@@ -48,36 +47,6 @@ class Placement(Struct, frozen=True):
     gpus: tuple[str, ...] = ()
     lead: bool = False
     preempted: tuple[int, ...] = ()
-
-
-class Unusable(Enum):
-    DOWN = auto()
-    BENCHED = auto()
-    LEAVING = auto()
-    UNSUITED = auto()
-    UNWANTED = auto()
-
-
-def sift(lane: Lane, matches: Matches, now: float) -> tuple[list[Machine], dict[Machine, Unusable]]:
-    """Of the machines that match, those to try, best first, and why not the others."""
-    unusable = {m: why for m in matches.ranks if (why := _unusable(m, lane, now))}
-    usable = [machine for machine in matches.ranks if machine not in unusable]
-    if len(usable) > 1:
-        unwanted = unwanted_machines(lane.step.job.record)
-        wanted = [machine for machine in usable if machine.name not in unwanted]
-        if wanted:
-            unusable |= {m: Unusable.UNWANTED for m in usable if m.name in unwanted}
-            usable = wanted
-        usable.sort(key=lambda machine: machine.name in lane.profile.avoid)
-    return usable, unusable
-
-
-def _unusable(machine: Machine, lane: Lane, now: float) -> Unusable | None:
-    if machine.takes_work(now):
-        return None if machine.admits(lane, now) else Unusable.UNSUITED
-    if machine.problem:
-        return Unusable.DOWN
-    return Unusable.BENCHED if machine.benched(now) else Unusable.LEAVING
 
 
 class Pass(Turns):
@@ -145,7 +114,7 @@ class Pass(Turns):
                 continue
             self._claims.drop(claim)
             here = self._state.machines.get(machine.name) is machine
-            if lane.task_class is None or not here or _unusable(machine, lane, self._now):
+            if lane.task_class is None or not here or why_unusable(machine, lane, self._now):
                 continue
             gpus = machine.room.fit(lane.profile.request, machine.foreign_gpus)
             if isinstance(gpus, Shortfall):
@@ -286,8 +255,8 @@ class Pass(Turns):
         usable = sift(lane, matches, now)[0] if task_class.key.unwanted else matches.ranks
         if len(usable) == 1:
             [only] = usable
-            return None if only in taken or _unusable(only, lane, now) else only
-        free = (m for m in usable if m not in taken and not _unusable(m, lane, now))
+            return None if only in taken or why_unusable(only, lane, now) else only
+        free = (m for m in usable if m not in taken and not why_unusable(m, lane, now))
         if self._policy.reserves is _ONCE:
             return min(
                 free, key=lambda m: Shadow(Reservation(lane, 0, m, 0), now).time, default=None
@@ -295,7 +264,7 @@ class Pass(Turns):
         likely = [kept.machine] if kept else []
         likely += islice(reversed(self._vacancies.open), _LIKELY)
         likely = [
-            m for m in likely if m in usable and m not in taken and not _unusable(m, lane, now)
+            m for m in likely if m in usable and m not in taken and not why_unusable(m, lane, now)
         ]
         return max(likely, key=_free_cpus, default=None) or next(free, None)
 

@@ -6,7 +6,7 @@ from rota.core.limits import limits_reached, on_trial
 from rota.core.machine import Machine
 from rota.core.policy.base import Reserves
 from rota.core.policy.matching import Matches
-from rota.core.policy.placement import Unusable, sift
+from rota.core.policy.usable import Unusable, sift
 from rota.core.room import CPUS, GPUS, Shortfall, other_demand
 from rota.core.state import State
 from rota.model.ids import allocation_id
