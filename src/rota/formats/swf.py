@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from math import ceil
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
@@ -59,7 +60,7 @@ def read_swf(text: str, file: str) -> Workload:
         elif 0 < limit_s < run_s:
             run_s, cut = limit_s, cut + 1
         spec = lone_task(record.cpus, ceil(limit_s) if limit_s > 0 else None)
-        workload.arrivals.append(Arrival(int(number), submitted, f"u{user:.0f}", spec, [run_s]))
+        workload.arrivals.append(Arrival(int(number), submitted, _owner(user), spec, [run_s]))
     workload.dropped = dict(dropped)
     if not workload.arrivals:
         reasons = ", ".join(f"{count:,} with {flaw}" for flaw, count in dropped.items())
@@ -68,6 +69,11 @@ def read_swf(text: str, file: str) -> Workload:
         workload.notes.append(f"Run times were cut to the estimate for {plural(cut, 'job')}.")
     workload.arrivals.sort(key=attrgetter("time"))
     return workload
+
+
+@lru_cache(maxsize=4096)
+def _owner(user: float) -> str:
+    return f"u{user:.0f}"
 
 
 def _records(text: str, file: str) -> Iterator[_Record]:
