@@ -5,13 +5,12 @@ from difflib import get_close_matches
 from typing import NamedTuple, TypeVar
 
 from rota.engines.interface import RefusedError
+from rota.model.config import ENGINES
 from rota.model.job import Options
 
 T = TypeVar("T")
 
 Value = str | bool | list[str]
-
-_ENGINES = ("slurm", "htcondor", "nomad")
 
 
 class Chosen(NamedTuple):
@@ -48,7 +47,7 @@ def choose(
                 chosen.dropped.add(name)
             else:
                 chosen.given[name] = value
-        elif written.partition(".")[0] not in _ENGINES:
+        elif written.partition(".")[0] not in ENGINES:
             if near := get_close_matches(name, known, n=1, cutoff=0.87):
                 mend = f'Did you mean "{near[0]}"? If not, write it as "{prefix}{written}".'
                 raise RefusedError(f'There is no option "{written}".', mend)

@@ -117,3 +117,6 @@ def _chunks(elements: list[Element]) -> Iterator[list[Element]]:
     """As many as one argument can name."""
     for start in range(0, len(elements), MAX_COUNT):
         yield elements[start : start + MAX_COUNT]
+
+
+ENGINE = HTCondor

@@ -132,3 +132,6 @@ class Nomad:
 def _visible(listed: Reply) -> list[Json]:
     """A token may be allowed its own jobs, and not the nodes."""
     return [] if listed.status == HTTPStatus.FORBIDDEN else listed.rows()
+
+
+ENGINE = Nomad

@@ -143,3 +143,6 @@ class Slurm:
 
 def _placed(native_id: str, cluster: str | None) -> str:
     return f"{native_id};{cluster}" if cluster else native_id
+
+
+ENGINE = Slurm
