@@ -219,10 +219,14 @@ class Simulation:
     # The runners.
 
     def finish(self, task, outcome=Outcome.SUCCEEDED, after_s=1.0, **details):
+        self.finish_allocation(self.holder(task).id, outcome, after_s, **details)
+
+    def finish_allocation(self, number, outcome, after_s=1.0, **details):
+        """End its running member."""
         self.now += after_s
         if outcome is Outcome.EXIT:
             details.setdefault("exit_code", 1)
-        self._end(self.holder(task), outcome, **details)
+        self._end(self.held[number], outcome, **details)
         self.apply()
 
     def fail(self, task, **details):

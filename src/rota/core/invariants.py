@@ -4,8 +4,10 @@ from collections import Counter
 
 from rota.core.job import Job, Step
 from rota.core.machine import Machine
+from rota.core.restore import restore_job
 from rota.core.room import WHOLE_GPU
 from rota.core.state import State
+from rota.model.commit import Snapshot
 from rota.model.ranges import RangeSet
 from rota.model.records import ENDED, Phase
 
@@ -25,6 +27,22 @@ def check_invariants(state: State) -> None:
         orders = [lane.order for lane in task_class.lanes]
         _require(bool(orders) and orders == sorted(orders), "a class is empty or out of order")
         _require(all(lane.queued for lane in task_class.lanes), "an empty lane is in the queue")
+
+
+def check_stored(state: State, snapshot: Snapshot) -> None:
+    """A server that started now would know what this one knows."""
+    stored = {job.record.id: restore_job(job) for job in snapshot.jobs}
+    _require(stored.keys() == state.jobs.keys(), "the store has other unfinished jobs")
+    for number, job in state.jobs.items():
+        _require(stored[number].record == job.record, f"job {number} is stored otherwise")
+        for kept, step in zip(stored[number].steps, job.steps, strict=True):
+            _require(_lasting(kept) == _lasting(step), "it is stored otherwise", step)
+    held = {record.id for record in snapshot.allocations}
+    _require(held == state.allocations.keys(), "the store has other allocations")
+
+
+def _lasting(step: Step) -> object:
+    return step.phases, step.tasks, step.record, [lane.positions for lane in step.lanes]
 
 
 def _require(condition: bool, fault: str, step: Step | None = None) -> None:
