@@ -9,6 +9,9 @@ pytest_plugins = ["tests.support.fixtures", "tests.support.clusters"]
 # A shell's `&` has its command ignore Ctrl-C, and so would every command that the tests interrupt.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+# Likewise `nohup`, and the commands whose terminal they hang up. A handler is not inherited.
+if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 settings.register_profile(
     "seeded",

@@ -18,6 +18,10 @@ DEFAULT_CONFIG = "[providers.local]\ncpus = 2\ngpus = []\n"
 _NOT_A_USERS = ("ROTA_", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "NO_COLOR", "FORCE_COLOR")
 
 
+def _word(arg):
+    return os.fsdecode(arg) if isinstance(arg, bytes) else str(arg)
+
+
 class Rota:
     """Commands run in `work`, with `env`, which a test may change."""
 
@@ -45,7 +49,7 @@ class Rota:
         options = {"text": True, "timeout": 120, "cwd": self.work, **options}
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
-        words, env = list(map(str, args)), self.env | (env or {})
+        words, env = list(map(_word, args)), self.env | (env or {})
         if self.may_fork and nursery.can_run(env, options):
             done = nursery.run(words, env, **options)
         else:
@@ -70,7 +74,7 @@ class Rota:
         """Start a command and return at once. If it outlives the test, it is killed."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         options = {"text": True, "cwd": self.work, **pipes, **options}
-        words, env = list(map(str, args)), self.env | (env or {})
+        words, env = list(map(_word, args)), self.env | (env or {})
         if self.may_fork and nursery.can_run(env, options):
             child = nursery.Child(words, env, **options)
         else:
