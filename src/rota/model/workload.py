@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rota.model.config import Config
 from rota.model.job import JobSpec, Request, StepSpec
@@ -52,8 +53,11 @@ def _size(spec: JobSpec) -> int:
     return sum(parameters.of(step).size for step in spec.steps)
 
 
+_TASK = StepSpec(name="task", argv=["true"])
+_LONE = JobSpec(name="job", dir="/", steps=[_TASK])
+
+
 @lru_cache(maxsize=65536)
 def lone_task(cpus: int, time_s: int | None) -> JobSpec:
-    """A job as traces have them."""
-    step = StepSpec(name="task", argv=["true"], request=Request(cpus=cpus, time_s=time_s))
-    return JobSpec(name="job", dir="/", steps=[step])
+    """A job as traces have them. All share their empty lists and tables."""
+    return replace(_LONE, steps=[replace(_TASK, request=Request(cpus=cpus, time_s=time_s))])
