@@ -66,6 +66,15 @@ def test_a_table_runs_as_its_list_does(tmp_path, seed):
     assert story(tmp_path / "table", table, seed) == story(tmp_path / "list", spec, seed)
 
 
+def test_any_step_of_a_table_can_be_replaced():
+    steps = [replace(step(f"s{at}"), argv=["long", "command", str(at)]) for at in range(4)]
+    table = step_tables.compact(steps)
+    assert table.rows[0] == '0"]]'
+    table[1] = steps[1] = replace(steps[1], argv=["other"])
+    table[2] = steps[2] = replace(steps[2], grace_s=1)
+    assert list(table) == steps
+
+
 def test_values_that_are_only_equal_stay_apart():
     steps = [step(f"s{at}", attributes={"Fast": value}) for at, value in enumerate([1, True])]
     assert step_tables.compact(steps)[1].attributes["Fast"] is True
@@ -100,6 +109,7 @@ def test_a_server_checks_every_row(column, value, cause):
     steps = [step(f"s{at}", ["s0"] * (at == 3)) for at in range(4)]
     steps = [replace(one, argv=[one.name]) for one in steps]
     table = step_tables.compact(steps)
+    table = replace(table, rows=list(table.whole_rows()), heads={})
     if "[[0" in str(value):
         rows = [f"{row[:-1]},[]]" for row in table.rows]
         table = replace(table, fields=["argv", "up_to_date"], rows=rows)
