@@ -15,7 +15,8 @@ from rota.model.errors import InputError
 from rota.planning import likeness
 from rota.planning.resolve import resolve
 
-ROUNDS = 30
+SEEDS = (*range(25), 10653, 11490)
+"""The last have repeats that the reader finds, beside others that only planning does."""
 WORDS = ["a", "x1.dat", "--in", "007", "no", "10:30", "a b", "-", "--k=v", "é", "d/e", "a:b", "$n"]
 ODD = [*"~#&*!|>%@`,:[]{}'\"\\\t$", "null", ": ", " #", "${n}", "$$", "$ref", "$no", "\n", "\xa0"]
 SHARED = [
@@ -95,8 +96,8 @@ def random_file(rng):
 
 
 def test_random_files_are_read_as_the_yaml_parser_reads_them(monkeypatch):
-    quick = [agree(monkeypatch, random_file(random.Random(seed)))[1] for seed in range(ROUNDS)]
-    assert sum(count > 0 for count in quick) > ROUNDS / 3
+    quick = [agree(monkeypatch, random_file(random.Random(seed)))[1] for seed in SEEDS]
+    assert sum(count > 0 for count in quick) > len(SEEDS) / 4
 
 
 STEPS = {

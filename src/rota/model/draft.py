@@ -130,6 +130,7 @@ class Repeat(Struct, frozen=True):
 
     name: str
     like: StepDraft
+    """Repeats of one and the same object have the same fields of their own."""
     own: dict[str, Any]
     """Fields of a StepSpec. Their templates use the same variables as those of `like`."""
     read: Callable[[], StepDraft]

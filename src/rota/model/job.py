@@ -5,6 +5,8 @@ Fields marked *template* are in the form of `rota.model.text`. None means that n
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import repeat
+from operator import add
 from types import GenericAlias
 from typing import Annotated, Any, Literal, overload
 
@@ -201,7 +203,9 @@ class StepTable(Spec, frozen=True, kw_only=True, dict=True):
     names: list[str]
     kind: list[Count]
     rows: list[str]
-    """For each step, its values of the `fields`, as a JSON array."""
+    """For each step, its values of the `fields`, as a JSON array, less its kind's head."""
+    heads: dict[int, str] = {}
+    """By kind: how all its rows begin, as commands mostly do alike."""
     waits: list[Count]
     """How many steps each waits for."""
     after: list[Count]
@@ -219,11 +223,15 @@ class StepTable(Spec, frozen=True, kw_only=True, dict=True):
         return json.Decoder(GenericAlias(tuple, tuple(types[name] for name in self.fields)))
 
     @cached_property
-    def _kind_places(self) -> dict[bytes, int]:
+    def _kind_places(self) -> dict[tuple[bytes, str], int]:
         return {}
 
+    def whole_rows(self) -> Iterator[str]:
+        return map(add, map(self.heads.get, self.kind, repeat("")), self.rows)
+
     def own(self, at: int) -> dict[str, Any]:
-        return dict(zip(self.fields, self.decoder.decode(self.rows[at]), strict=True))
+        row = self.heads.get(self.kind[at], "") + self.rows[at]
+        return dict(zip(self.fields, self.decoder.decode(row), strict=True))
 
     def __len__(self) -> int:
         return len(self.names)
@@ -246,13 +254,17 @@ class StepTable(Spec, frozen=True, kw_only=True, dict=True):
 
     def __setitem__(self, at: int, step: StepSpec) -> None:
         """Its name and dependencies stay."""
-        self.rows[at] = json.encode([getattr(step, name) for name in self.fields]).decode()
+        row = json.encode([getattr(step, name) for name in self.fields]).decode()
+        head = self.heads.get(self.kind[at], "")
+        head = head if row.startswith(head) else ""
+        self.rows[at] = row.removeprefix(head)
         first = self.kinds[0]
         unread = {name: getattr(first, name) for name in ("name", "after", *self.fields)}
         kind = replace(step, **unread)
-        self.kind[at] = self._kind_places.setdefault(json.encode(kind), len(self.kinds))
+        self.kind[at] = self._kind_places.setdefault((json.encode(kind), head), len(self.kinds))
         if self.kind[at] == len(self.kinds):
             self.kinds.append(kind)
+            self.heads[self.kind[at]] = head
 
 
 class BatchSpec(Spec, frozen=True, kw_only=True):

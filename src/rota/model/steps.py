@@ -3,6 +3,7 @@
 from collections.abc import Container
 from itertools import chain, repeat
 from operator import attrgetter
+from os.path import commonprefix
 from typing import cast, get_args
 
 from msgspec import json
@@ -45,14 +46,21 @@ def _tabulated(steps: list[StepSpec]) -> StepTable:
     keys = list(zip(*shared, strict=True)) or [()] * len(steps)
     examples = dict(zip(keys, steps, strict=True))
     places = {key: at for at, key in enumerate(examples)}
-    rows = map(b",".join, zip(*own, strict=True)) if own else repeat(b"", len(steps))
+    kind = list(map(places.__getitem__, keys))
+    joined = map(b",".join, zip(*own, strict=True)) if own else repeat(b"", len(steps))
+    rows = [f"[{row.decode()}]" for row in joined]
+    by_kind: list[list[str]] = [[] for _ in examples]
+    for its_kind, row in zip(kind, rows, strict=True):
+        by_kind[its_kind].append(row)
+    heads = [commonprefix(some) if len(some) > 1 else "" for some in by_kind]  # noqa: RUF071
     waits, after, conditions = _edges(steps)
     return StepTable(
         kinds=[replace(step, after=[]) for step in examples.values()],
         fields=cast(list[OwnField], fields),
         names=names_of(steps),
-        kind=list(map(places.__getitem__, keys)),
-        rows=[f"[{row.decode()}]" for row in rows],
+        kind=kind,
+        rows=list(map(str.removeprefix, rows, map(heads.__getitem__, kind))),
+        heads={at: head for at, head in enumerate(heads) if head},
         waits=waits,
         after=after,
         conditions=conditions,
@@ -86,10 +94,11 @@ def kinds_of(steps: Steps) -> list[StepSpec]:
 
 def samples(steps: Steps, but: Container[int] = ()) -> list[int]:
     """The place of the first step of each kind."""
-    places = [at for at in range(len(steps)) if at not in but]
+    places = [at for at in range(len(steps)) if at not in but] if but else range(len(steps))
     if not isinstance(steps, StepTable):
-        return places
-    return sorted({steps.kind[at]: at for at in reversed(places)}.values())
+        return list(places)
+    kinds = map(steps.kind.__getitem__, reversed(places))
+    return sorted(dict(zip(kinds, reversed(places), strict=True)).values())
 
 
 def sizes_of(steps: Steps, parameters: Parameters) -> list[int]:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from itertools import chain, filterfalse, pairwise
+from itertools import chain, filterfalse, pairwise, repeat
 
 from msgspec import DecodeError
 from msgspec.structs import replace
@@ -14,7 +14,13 @@ from rota.model.command import ATTEMPT_VARIABLES, RUNNER_VARIABLES, port_variabl
 from rota.model.errors import InputError, suggest
 from rota.model.ids import is_id
 from rota.model.job import MAX_PORTS, MAX_SIDECARS, JobSpec, Request, StepSpec, StepTable, Table
-from rota.model.limits import MAX_BATCH_TASKS, MAX_NAME_LENGTH, MAX_STEPS, MAX_TASKS
+from rota.model.limits import (
+    MAX_BATCH_TASKS,
+    MAX_NAME_LENGTH,
+    MAX_STEPS,
+    MAX_SUBMISSION_BYTES,
+    MAX_TASKS,
+)
 from rota.model.ranges import RangeSet
 from rota.model.space import Parameters, Space
 from rota.model.steps import Steps, graph_of, names_of, samples, sizes_of
@@ -196,8 +202,12 @@ def _check_step_table(table: StepTable) -> None:
             and sum(table.waits) == len(table.after)
             and max(table.after, default=-1) < len(table)
             and max(table.kind, default=-1) < len(table.kinds)
+            and sum(map(len, map(table.heads.get, table.kind, repeat("")))) <= MAX_SUBMISSION_BYTES
             and len(set(table.fields)) == len(table.fields)
-            and all(len(row) == len(table.fields) for row in map(table.decoder.decode, table.rows))
+            and all(
+                len(row) == len(table.fields)
+                for row in map(table.decoder.decode, table.whole_rows())
+            )
         )
     except DecodeError:
         sound = False
@@ -210,7 +220,7 @@ def _check_rows(table: StepTable, parameters: Parameters) -> None:
     for name in filterfalse(_STEP_NAME.fullmatch, table.names):
         check_step_name(name)
     plain = _WORDS.issuperset(table.fields) and all(kind.replicas == 1 for kind in table.kinds)
-    for at, row in enumerate(table.rows):
+    for at, row in enumerate(table.whole_rows()):
         # A slot, an escape that may hide one or a NUL, or what may be an empty command.
         if not plain or "$" in row or "\\u" in row or _EMPTY.search(row):
             step = replace(table.kinds[table.kind[at]], name=table.names[at], **table.own(at))

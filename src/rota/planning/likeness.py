@@ -18,8 +18,10 @@ def with_repeats(steps: Sequence[StepDraft | Repeat]) -> list[StepDraft | Repeat
 
     def found(step: StepDraft) -> StepDraft | Repeat:
         shape, own = _split(step)
-        like = firsts.setdefault(shape, step)
-        return step if like is step else Repeat(step.name, like, own, lambda: step)
+        if shape in firsts:
+            return Repeat(step.name, firsts[shape], own, lambda: step)
+        firsts[shape] = step._replace()  # A copy, since a reader's repeats of it may share more.
+        return step
 
     return [found(step) if isinstance(step, StepDraft) else step for step in steps]
 
