@@ -86,6 +86,8 @@ def tasks_per_s(jobs: list[JobSpec], left: int) -> float:
         for user, job in zip(USERS, jobs, strict=False):
             submit_as(user, admin, job)
         while min(counts(TaskState.SUCCEEDED)) < 10:
+            if any(counts(TaskState.FAILED)):
+                sys.exit("Tasks fail here.")
             time.sleep(0.5)
         before, began = sum(counts(TaskState.SUCCEEDED)), time.perf_counter()
         time.sleep(WINDOW_S)
@@ -107,10 +109,10 @@ def crowd() -> Iterator[Figure]:
         yield Figure(title, ratios, at_least=0.8)
 
 
-def placements_per_s(*, preemptible: bool = False, shuffled: bool = False) -> float:
+def placements_per_s(*, preemptible: bool = False, shuffled: bool = False) -> Iterator[float]:
     """Every CPU is busy, and 100 users have the rest of 1,000,000 tasks queued. Ten tasks end
-    before each pass. All that the core does is counted: the start, end and release of each task,
-    the passes, and the making of each commit. Storing the commits is not."""
+    before each pass, oldest first unless shuffled. All that the core does is counted: the start,
+    end and release of each task, the passes, and the making of each commit. Storing it is not."""
     config = Config(providers={f"m{at}": ProviderConfig() for at in range(MACHINES)})
     core, now = Core(config, HookPoints(), Snapshot(Counters(), [], [], [], [])), 1000.0
     running: deque[int] = deque()
@@ -132,18 +134,19 @@ def placements_per_s(*, preemptible: bool = False, shuffled: bool = False) -> fl
     if shuffled:
         running = deque(Random(0).sample(list(running), len(running)))
     now, outcome = now + 60, Outcome.SUCCEEDED
-    began = time.process_time()
-    for _ in range(PLACEMENTS // PER_PASS):
-        now += PER_PASS / 10_000  # The pace of the target.
-        for _ in range(PER_PASS):
-            number = running.popleft()
-            core.apply(events.Ended(number, 0, now, outcome), now)
-            core.apply(events.Released(number, now), now)
-        cycle()
-    spent_s = time.process_time() - began
-    if not len(running) == len(core.state.allocations) == MACHINES * CPUS:
-        sys.exit("Not every task that ended was replaced.")
-    return PLACEMENTS / spent_s
+    for _ in range(ROUNDS):
+        began = time.process_time()
+        for _ in range(PLACEMENTS // PER_PASS):
+            now += PER_PASS / 10_000  # The pace of the target.
+            for _ in range(PER_PASS):
+                number = running.popleft()
+                core.apply(events.Ended(number, 0, now, outcome), now)
+                core.apply(events.Released(number, now), now)
+            cycle()
+        spent_s = time.process_time() - began
+        if not len(running) == len(core.state.allocations) == MACHINES * CPUS:
+            sys.exit("Not every task that ended was replaced.")
+        yield PLACEMENTS / spent_s
 
 
 def machines() -> Iterator[Figure]:
@@ -152,7 +155,7 @@ def machines() -> Iterator[Figure]:
         ("The same, all preemptible", {"preemptible": True}),
         ("The same, ending in a random order", {"shuffled": True}),
     ):
-        yield Figure(title, [placements_per_s(**how)], at_least=10_000)
+        yield Figure(title, list(placements_per_s(**how)), at_least=10_000)
 
 
 if __name__ == "__main__":
