@@ -100,7 +100,7 @@ class Client:
             while follower.jobs:
                 found = follower.next(wait_s)
                 if found.missing:
-                    raise NotFoundError(f"job {found.missing[0]} has been purged.")
+                    raise NotFoundError(f"job {found.missing[0]} was purged, or has expired.")
                 for change in found.changes:
                     yield from events_of(change)
                 wait_s = _time_left(server) if follower.jobs else 0

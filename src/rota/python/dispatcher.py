@@ -208,7 +208,7 @@ class Dispatcher:
     def _salvage(self, parcels: Parcels, purged: int, sent: dict[str, _Call]) -> None:
         for name in [name for name, call in sent.items() if call.job == purged]:
             call = sent.pop(name)
-            gone = _task_error(name, None, "was purged before its end was seen.")
+            gone = _task_error(name, None, "was purged, or expired, before its end was seen.")
             answer = parcels.answer(call.number, name) if parcels.has_answer(call.number) else None
             self._settle(parcels, call, *(answer or (None, gone)))
 
