@@ -1,7 +1,9 @@
 """`rota server backup` and `restore`."""
 
+import asyncio
 import gzip
 import os
+import shutil
 import stat
 import tarfile
 from contextlib import closing
@@ -9,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from rota.model.errors import InputError
+from rota.model.errors import InputError, UnavailableError
 from rota.model.home import Home
+from rota.service.assembly import running_service
 from rota.service.backups import archive, making
 from rota.service.backups.making import back_up
 from rota.service.backups.restoring import restore
@@ -127,6 +130,49 @@ def test_logs_that_have_grown_stay_and_missing_ones_come_back(past, tmp_path):
     past.store.close()
     restore(past.home, saved.path, stop_tasks=False)
     assert [past.log(job).read_text() for job in (1, 2)] == ["hello", "begun and ended"]
+
+
+def test_a_restore_that_is_interrupted_keeps_servers_out_and_forgets_no_id(
+    past, backup, tmp_path, monkeypatch
+):
+    past.sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    later = past.ran()
+    folder = shutil.copytree(past.home.dir, tmp_path / "crashed")
+    crashed = Home(str(folder), f"{folder}/config.toml")
+    rename = os.replace
+
+    def interrupted(source, to):
+        if to == crashed.database:
+            raise KeyboardInterrupt
+        rename(source, to)
+
+    monkeypatch.setattr(os, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        restore(crashed, str(backup), stop_tasks=False)
+    monkeypatch.undo()
+    with pytest.raises(UnavailableError, match="interrupted"):
+        asyncio.run(running_service(crashed, past.config).__aenter__())
+    assert restore(crashed, str(backup), stop_tasks=False).next_job == later + 1
+    assert not os.path.exists(crashed.half_restored)
+
+
+def test_hidden_folders_among_the_logs_do_not_spoil_a_backup(past, tmp_path):
+    (hidden := past.log(1).parent / ".ipynb_checkpoints").mkdir()
+    (hidden / "0.1.out").write_text("an editor's")
+    saved = back_up(past.home, str(tmp_path), logs=True, replace=False)
+    home = Home(str(tmp_path / "new"), str(tmp_path / "new/config.toml"))
+    restore(home, saved.path, stop_tasks=False)
+    assert list(files(home.logs).values()) == [b"hello"]
+
+
+def test_what_a_killed_backup_left_is_cleared_but_not_what_one_is_writing(past, tmp_path):
+    killed, busy = tmp_path / ".rota-backup-aaaaaaaa", tmp_path / ".rota-backup-bbbbbbbb"
+    for folder in (killed, busy):
+        folder.mkdir()
+        (folder / "rota.db").write_text("a copy")
+    os.utime(killed, (0, 0))
+    back_up(past.home, str(tmp_path), logs=False, replace=False)
+    assert list(tmp_path.glob(".rota-*")) == [busy]
 
 
 def test_only_a_backup_is_replaced_and_only_when_asked(past, backup):

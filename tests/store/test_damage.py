@@ -11,7 +11,7 @@ import pytest
 
 from rota.model.commit import Commit, Counters
 from rota.service.backups.making import back_up
-from rota.store.damage import DamagedError, check_not_emptied
+from rota.store.damage import DamagedError, check_not_emptied, mark
 from rota.store.database import PAGE_BYTES as PAGE
 from rota.store.database import migrations, open_database
 from rota.store.store import Store
@@ -144,13 +144,18 @@ def test_after_a_bad_page_nothing_is_written_until_the_file_is_whole(database):
             store.attempts_at(1, 0, 0)
         with pytest.raises(DamagedError):
             store.commit(Commit(counters=Counters(9, 9)))
-    for _ in ("as it was", "touched"):
-        with pytest.raises(DamagedError, match=REPORTED):
-            Store(str(database))
-        os.utime(database, (0, 0))
+    with pytest.raises(DamagedError, match=REPORTED):
+        Store(str(database))
     database.write_bytes(whole)
     with closing(Store(str(database))) as store:
         assert store.attempts_at(1, 0, 0)
+
+
+def test_a_fault_that_has_passed_locks_nobody_out(database):
+    mark(str(database), "a read went wrong once")
+    with closing(Store(str(database))) as store:
+        assert store.job(1)
+    assert not Path(f"{database}-damaged").exists()
 
 
 def test_a_server_that_meets_a_bad_page_says_so_and_stays_down(rota, past, database):

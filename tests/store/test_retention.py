@@ -16,7 +16,7 @@ from rota.model.errors import InputError
 from rota.model.hooks import HookPoints
 from rota.model.job import JobDependency
 from rota.service.logs import Logs
-from rota.service.retention import FRESH_S, Retention
+from rota.service.retention import FRESH_S, WAITER_RETURNS_S, Retention
 from rota.service.service import Service
 from rota.store import pruning
 from tests.store.history import Past
@@ -91,6 +91,18 @@ def test_what_is_unfinished_or_still_needed_is_spared(past):
     past.cancel(waiting)
     enforce(past, **limits)
     assert (past.kept(), past.logged()) == ([waiting], [])
+
+
+def test_a_job_that_is_waited_for_stays_until_its_waiter_has_gone(past):
+    first, _ = past.ran(), past.ran()
+    past.advance(9 * DAY)
+    keeper = retention(past, job_age_s=DAY)
+    keeper.spare([first])
+    assert asyncio.run(keeper.enforce()) < inf
+    assert past.kept() == [first]
+    past.advance(WAITER_RETURNS_S)
+    asyncio.run(keeper.enforce())
+    assert past.kept() == []
 
 
 def test_the_oldest_logs_make_room_and_a_retry_has_its_own(past):
@@ -168,6 +180,10 @@ def test_a_user_is_told_what_has_expired_and_keeps_the_outputs(rota):
     assert "expired, under the setting log_age" in logs.stderr
     assert [(rota.work / f"{name}.txt").read_text() for name in "ab"] == ["result\n"] * 2
 
-    rota("run", "--wrap", "echo new; ls $ROTA_HOME/logs > seen")
-    assert (rota.work / "seen").read_text() == "3\n"
-    until(lambda: not (rota.home / "logs/3").exists(), "a new job's logs to expire")
+    awaited, unwatched = (rota.submit("--hold", "--wrap", "echo new") for _ in range(2))
+    rota("wait", "--timeout", "1s", awaited, expect=124)
+    for job in (awaited, unwatched):
+        rota("release", job)
+        until(lambda job=job: rota.json("status", job)[0]["finished"])
+    until(lambda: not (rota.home / f"logs/{unwatched}").exists(), "a new job's logs to expire")
+    assert rota("logs", awaited).stdout == "new\n"

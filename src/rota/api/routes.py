@@ -81,7 +81,7 @@ async def jobs(
 ) -> list[JobView]:
     """List jobs, oldest first."""
     found = ctx.desk.reports.jobs(caller.name, ids or [], states or [], limit, steps, namespace)
-    return [shown_to(caller, job.owner, job) for job in found]
+    return [shown_to(caller, job.owner, job) async for job in found]
 
 
 @get("/tasks")
@@ -113,6 +113,8 @@ async def progress(
 ) -> Progress:
     """Answer when a selection is done, or after `wait_s`."""
     found = await ctx.desk.reports.progress(caller.name, selected, wait_s)
+    if not found.done:
+        ctx.desk.retention.spare(job.id for job in found.jobs)
     found = progress_with_outlook(ctx.desk.analyses, found)
     return replace(found, jobs=[shown_to(caller, job.owner, job) for job in found.jobs])
 

@@ -46,6 +46,11 @@ class Home(NamedTuple):
         return f"{self.dir}/rota.db"
 
     @property
+    def half_restored(self) -> str:
+        """Exists while a restore changes the home. It holds the last ids that were given out."""
+        return f"{self.dir}/half-restored"
+
+    @property
     def runners(self) -> str:
         return f"{self.dir}/runners"
 

@@ -58,6 +58,7 @@ def lock_home(home: Home) -> HomeLock:
 async def running_service(home: Home, config: Config) -> AsyncIterator[Desk]:
     """The caller must hold the home's lock. Yields once the machines are known."""
     async with AsyncExitStack() as stack:
+        _check_is_not_half_restored(home)
         check_not_emptied(home.database, home.logs, home.runners)
         store = Store(home.database, on_network(home.dir))
         stack.callback(store.close)
@@ -93,6 +94,14 @@ async def running_service(home: Home, config: Config) -> AsyncIterator[Desk]:
                 await loop
             store.session.check()
             await asyncio.gather(*(provider.close() for provider in providers.values()))
+
+
+def _check_is_not_half_restored(home: Home) -> None:
+    if os.path.exists(home.half_restored):
+        raise UnavailableError(
+            f"a restore into {home.dir} was interrupted, and has left it half changed.",
+            "Run `rota server restore FILE` again. What it had moved aside is in replaced-* there.",
+        )
 
 
 def _skip_logged_ids(store: Store, home: Home) -> None:

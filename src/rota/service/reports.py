@@ -1,6 +1,7 @@
 """Questions about jobs, tasks, allocations and providers. None of them changes anything."""
 
-from collections.abc import Collection
+import asyncio
+from collections.abc import AsyncIterator, Collection, Iterable
 from itertools import groupby, islice
 from operator import attrgetter
 
@@ -28,10 +29,12 @@ from rota.service import launch, views
 from rota.service.allocation_views import allocation_view
 from rota.service.lookup import Lookup, Picked, Subject
 from rota.service.service import Service
-from rota.store.store import ALL
+from rota.store.store import JOBS_PER_PAGE
 
 _INPUTS_SHOWN = 1000
 _ALLOCATIONS_SHOWN = 20
+_BETWEEN_PAGES_S = 0.001
+"""Time for the several turns of the loop that another request takes."""
 
 
 class Reports:
@@ -40,7 +43,7 @@ class Reports:
         self._store = service.store
         self._lookup = lookup
 
-    def jobs(
+    async def jobs(
         self,
         owner: str,
         ids: list[str],
@@ -48,28 +51,29 @@ class Reports:
         limit: int | None,
         steps: bool,
         namespace: str | None = None,
-    ) -> list[JobView]:
+    ) -> AsyncIterator[JobView]:
+        """Oldest first. `limit` is on those that have finished."""
         wanted = states or list(JobState)
+        if ids:
+            pages: Iterable[list[JobRecord]] = [self._named(owner, ids, namespace)]
+        elif limit is None:
+            pages = self._store.pages_of_jobs(wanted, self._service.state.counters.job)
+        else:
+            live = [job.record for job in self._service.state.jobs.values()]
+            pages = [live + self._store.latest_finished_jobs(wanted, limit, namespace)]
+        for page in pages:
+            for _, record in sorted({record.id: record for record in page}.items()):
+                if record.state in wanted and namespace in (None, record.namespace):
+                    yield views.job_view(record, self._lookup.job(record) if steps else None)
+            await asyncio.sleep(_BETWEEN_PAGES_S if len(page) == JOBS_PER_PAGE else 0)
+
+    def _named(self, owner: str, ids: list[str], namespace: str | None) -> list[JobRecord]:
         records: list[JobRecord] = []
         for text_id in ids:
             allocation = self._lookup.allocation(text_id)
-            records += self._lookup.records(
-                str(allocation.job) if allocation else text_id, owner, namespace
-            )[0]
-        if not ids:
-            records += (job.record for job in self._service.state.jobs.values())
-            records += self._store.latest_finished_jobs(
-                wanted, ALL if limit is None else limit, namespace
-            )
-        chosen = {
-            record.id: record
-            for record in records
-            if record.state in wanted and namespace in (None, record.namespace)
-        }
-        return [
-            views.job_view(record, self._lookup.job(record) if steps else None)
-            for _, record in sorted(chosen.items())
-        ]
+            named = str(allocation.job) if allocation else text_id
+            records += self._lookup.records(named, owner, namespace)[0]
+        return records
 
     def tasks(self, owner: str, selection: Selection, offset: int, limit: int) -> list[TaskView]:
         page: list[TaskView] = []

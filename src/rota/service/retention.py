@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from math import inf
@@ -19,6 +19,8 @@ log = logging.getLogger("rota")
 
 FRESH_S = 60
 """A size limit spares a job for this long, so that whoever waits for it can read its result."""
+WAITER_RETURNS_S = 120
+"""Whoever still waits for a job has asked after it again by then."""
 _BETWEEN_ROUNDS_S = 5
 _LOOK_AGAIN_S = 60
 _LONGEST_WAIT_S = 3600
@@ -33,12 +35,15 @@ class Retention:
         self._pruning = service.store.pruning
         self._logs = logs
         self._lent = lent
+        self._awaited: dict[int, float] = {}
         self.turn = asyncio.Lock()
         """Held by whoever removes a finished job or its logs, or brings one back to retry it."""
 
     async def run(self) -> None:
         """Until cancelled. It sleeps until work has come or gone, or something is old enough."""
         service, said = self._service, ""
+        if service.state.jobs:  # Let those who were waiting at the last server ask again.
+            await asyncio.sleep(_BETWEEN_ROUNDS_S)
         while True:
             before = self._activity()
             try:
@@ -53,6 +58,11 @@ class Retention:
             await asyncio.sleep(_BETWEEN_ROUNDS_S)
             wait_s = min(due - service.clock(), _LONGEST_WAIT_S)
             await service.until(partial(self._has_stirred, before), wait_s)
+
+    def spare(self, jobs: Iterable[int]) -> None:
+        """Somebody waits for these together, and the first may end days before the last."""
+        if self._limits != RetentionConfig():
+            self._awaited |= dict.fromkeys(jobs, self._service.clock() + WAITER_RETURNS_S)
 
     def _activity(self) -> object:
         state = self._service.state
@@ -143,10 +153,11 @@ class Retention:
         return ripe, found[0].time + age_s if found else inf
 
     def _about_to_be_free(self) -> set[int]:
-        """Jobs of whose end a peer or a hook has yet to hear."""
-        service = self._service
+        """Jobs of whose end a peer, a waiter or a hook has yet to hear."""
+        service, now = self._service, self._service.clock()
+        self._awaited = {job: until for job, until in self._awaited.items() if until > now}
         return self._lent().union(
-            service.store.hooks_due() if service.state.hooks.on_job_end else ()
+            self._awaited, service.store.hooks_due() if service.state.hooks.on_job_end else ()
         )
 
 

@@ -121,29 +121,14 @@ def check_everything(connection: sqlite3.Connection, path: str) -> None:
 def mark(path: str, finding: str) -> None:
     """For the next server, which might write for days before it came upon the same page."""
     with suppress(OSError), open(f"{path}-damaged", "w") as file:
-        print(_stamp(path), finding, sep="\n", file=file)
+        print(finding, file=file)
 
 
 def check_mended(connection: sqlite3.Connection, path: str) -> None:
-    """A database that was marked is refused until it has changed, and is whole."""
-    try:
-        with open(f"{path}-damaged", errors="replace") as file:
-            stamp, _, finding = file.read().partition("\n")
-    except FileNotFoundError:
-        return
-    if stamp == _stamp(path):
-        raise DamagedError.of(path, finding.strip())
-    try:
+    """A database that was marked is read in full, since the fault may have been a passing one."""
+    if os.path.exists(f"{path}-damaged"):
         check_everything(connection, path)
-    except DamagedError as error:
-        mark(path, error.finding)
-        raise
-    os.unlink(f"{path}-damaged")
-
-
-def _stamp(path: str) -> str:
-    found = os.stat(path)
-    return f"{found.st_ino} {found.st_size} {found.st_mtime_ns}"
+        os.unlink(f"{path}-damaged")
 
 
 def _size(path: str) -> int:

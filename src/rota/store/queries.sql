@@ -187,6 +187,9 @@ WHERE finished IS NOT NULL AND instr(?1, state)
     AND (?2 IS NULL OR ?2 = json_extract(CAST(data AS TEXT), '$.namespace'))
 ORDER BY id DESC LIMIT ?3;
 
+-- name: page_of_jobs
+SELECT data FROM jobs WHERE id > ? AND id <= ? AND instr(?, state) ORDER BY id LIMIT ?;
+
 -- name: matching_jobs
 -- Each of the words must be the job's id, or be part of its name, owner or namespace.
 SELECT data FROM jobs

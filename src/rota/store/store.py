@@ -35,6 +35,7 @@ ALL = -1
 """As a limit."""
 NEWEST = 2**62
 """As the id that a page of the latest comes before."""
+JOBS_PER_PAGE = 500
 
 
 class Store:
@@ -106,6 +107,13 @@ class Store:
         self, states: Iterable[JobState], limit: int = ALL, namespace: str | None = None
     ) -> list[JobRecord]:
         return self._all(JobRecord, "latest_finished_jobs", " ".join(states), namespace, limit)
+
+    def pages_of_jobs(self, states: Iterable[JobState], last: int) -> Iterator[list[JobRecord]]:
+        """Oldest first. Each page is read when it is reached, so commits may come between them."""
+        wanted, after = " ".join(states), 0
+        while page := self._all(JobRecord, "page_of_jobs", after, last, wanted, JOBS_PER_PAGE):
+            after = page[-1].id
+            yield page
 
     def matching_jobs(
         self,

@@ -14,7 +14,9 @@ _CLOCK_SLACK_S = 600
 def each_log(folder: str) -> Iterator[str]:
     """By its path from the folder."""
     for job in sorted(logged_jobs(folder)) if os.path.isdir(folder) else ():
-        for parent, _, names in os.walk(f"{folder}/{job}"):
+        for parent, folders, names in os.walk(f"{folder}/{job}"):
+            # An editor or a file server may leave hidden ones, which a restore would refuse.
+            folders[:] = (name for name in folders if not name.startswith("."))
             for path in (f"{parent}/{name}" for name in names if not name.startswith(".")):
                 if os.path.isfile(path) and not os.path.islink(path):
                     yield path.removeprefix(f"{folder}/")

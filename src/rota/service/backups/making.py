@@ -1,9 +1,12 @@
 """Making a backup, whether or not the home's server runs."""
 
+import glob
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from rota import __version__
 from rota.model.backups import BackupView
@@ -13,6 +16,9 @@ from rota.service.backups import archive
 from rota.service.backups.logs import each_log
 from rota.store.copies import copy_database, verify
 from rota.store.filesystem import on_network, sync
+
+_SCRATCH = ".rota-backup-"
+_ABANDONED_AFTER_S = 86400
 
 
 def back_up(home: Home, path: str, *, logs: bool, replace: bool) -> BackupView:
@@ -29,7 +35,8 @@ def back_up(home: Home, path: str, *, logs: bool, replace: bool) -> BackupView:
         archive.PORT: f"{home.dir}/{archive.PORT}",
     }
     try:
-        with tempfile.TemporaryDirectory(prefix=".rota-backup-", dir=folder) as scratch:
+        _remove_abandoned(folder, made)
+        with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder) as scratch:
             copy, draft = f"{scratch}/{archive.DATABASE}", f"{scratch}/draft"
             copy_database(home.database, copy, on_network(home.dir))
             contents = verify(copy, home.database)
@@ -42,9 +49,7 @@ def back_up(home: Home, path: str, *, logs: bool, replace: bool) -> BackupView:
             os.replace(draft, path)
         sync(folder)
     except OSError as error:
-        theirs = error.filename and not os.path.abspath(error.filename).startswith(
-            folder + "/.rota-"
-        )
+        theirs = error.filename and _SCRATCH not in str(error.filename)
         raise InputError(
             f"cannot make the backup: {f'{error.filename}: ' if theirs else ''}{error.strerror}.",
             "Its folder must exist, and have room for twice the database.",
@@ -60,6 +65,15 @@ def back_up(home: Home, path: str, *, logs: bool, replace: bool) -> BackupView:
         unfinished=contents.unfinished,
         holds=["database", *held, *["logs"] * logs],
     )
+
+
+def _remove_abandoned(folder: str, now: float) -> None:
+    """A backup that is killed leaves a hidden copy of the database."""
+    for path in glob.glob(f"{glob.escape(folder)}/{_SCRATCH}{'?' * 8}"):
+        with suppress(OSError):
+            found = os.lstat(path)
+            if found.st_uid == os.geteuid() and found.st_mtime < now - _ABANDONED_AFTER_S:
+                shutil.rmtree(path)
 
 
 def _check_is_free(path: str, replace: bool) -> None:

@@ -7,6 +7,8 @@ import tempfile
 import time
 from contextlib import ExitStack, closing, suppress
 
+from msgspec import DecodeError, json
+
 from rota.model.backups import RestoreView
 from rota.model.commit import Counters
 from rota.model.errors import InputError, Origin, UnavailableError
@@ -77,6 +79,7 @@ def _install(
     counters = _counters(home, then, since, is_sure=bool(since) and not is_another)
     jobs = copies.adopt(copy, remote, counters)
 
+    _keep_servers_out(home, staged, counters)
     kept = tempfile.mkdtemp(prefix=time.strftime("replaced-%Y%m%d-%H%M%S-"), dir=home.dir)
     aside = f"{kept}/{archive.LOGS}"
     for job in set(logged_jobs(home.logs)) - (set() if is_another else jobs):
@@ -92,6 +95,7 @@ def _install(
             _move(f"{staged}/{name}", f"{home.dir}/{name}")
     other_config = _install_config(f"{staged}/{archive.CONFIG}", home.config_file, kept)
     _swap_database(home, copy, f"{kept}/{archive.DATABASE}")
+    os.unlink(home.half_restored)
     with suppress(OSError):
         os.rmdir(kept)
     return RestoreView(
@@ -109,10 +113,26 @@ def _install(
 def _counters(home: Home, then: Issued, since: Issued | None, is_sure: bool) -> Counters:
     """Engines, peers and users' scripts may remember any id that was given out."""
     seen = Counters(max(logged_jobs(home.logs), default=0), last_allocation(home))
-    known = map(max, then.counters, since.counters if since else seen, seen)
+    known = map(max, then.counters, since.counters if since else seen, seen, _noted(home))
     return Counters(
         *(last + (0 if is_sure else more) for last, more in zip(known, _SKIPPED, strict=True))
     )
+
+
+def _keep_servers_out(home: Home, staged: str, counters: Counters) -> None:
+    """From here to the end the database may lack its WAL or its logs, and forget some ids."""
+    with open(draft := f"{staged}/counters", "wb") as file:
+        file.write(json.encode(counters))
+    sync(draft)
+    os.replace(draft, home.half_restored)
+    sync(home.dir)
+
+
+def _noted(home: Home) -> Counters:
+    """By a restore that was interrupted."""
+    with suppress(FileNotFoundError, DecodeError), open(home.half_restored, "rb") as file:
+        return json.decode(file.read(), type=Counters)
+    return Counters(0, 0)
 
 
 def _fill_in_logs(staged: str, logs: str, jobs: set[int]) -> None:
