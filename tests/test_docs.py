@@ -1,7 +1,10 @@
 """The manual's links lead somewhere, its reference is whole, and its tutorial is true."""
 
 import re
+import shlex
 import subprocess
+from glob import glob
+from itertools import chain
 
 import click
 import pytest
@@ -119,20 +122,22 @@ def test_the_manuals_configs_load_and_the_reference_names_every_key(keys, tmp_pa
     assert unnamed("configuration.md", keys) == set()
 
 
+def typed(rota, command):
+    """What a line of the tutorial prints. Only those that are not rota's need a shell."""
+    program, *words = shlex.split(command)
+    if program != "rota":
+        return subprocess.check_output(command, shell=True, cwd=rota.work, text=True)
+    globbed = (sorted(glob(word, root_dir=rota.work)) or [word] for word in words)
+    done = rota(*chain(*globbed), expect=None)
+    return done.stderr + done.stdout
+
+
 def test_the_tutorial_prints_what_it_says(rota):
     page = DOCS / "tutorial.md"
     rota.write("words.yaml", *blocks(page, "yaml"))
     for block in blocks(page, "console"):
         for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n)*)", block):
-            said = subprocess.run(
-                ["bash", "-c", command],
-                cwd=rota.work,
-                env=rota.env,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                text=True,
-                check=False,
-            ).stdout
+            said = typed(rota, command)
             # A slow machine adds lines of progress, and its times are its own.
             said = re.sub(r"(?m)^Job .* done \(.*\n(  .*\n)*", "", said)
             pattern = re.escape(shown).replace(re.escape("...\n"), "(.*\n)*")

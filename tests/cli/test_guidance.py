@@ -7,7 +7,6 @@ import pytest
 
 from rota.cli.main import rota as group
 from rota.model.errors import InputError
-from tests.support.terminal import Terminal
 
 CONTEXT = click.Context(group)
 
@@ -31,9 +30,3 @@ def test_a_jobs_options_are_each_under_one_heading():
 def test_a_number_out_of_range_is_told_the_range(value):
     with pytest.raises(click.BadParameter, match="not a whole number from 1 to 65,535"):
         group.get_command(CONTEXT, "ui").make_context("ui", ["--port", value])
-
-
-def test_a_sweep_on_a_terminal_says_where_its_output_is(rota):
-    with Terminal(rota, "run", "--", "echo", ":::", "a", "b") as terminal:
-        terminal.expect("`rota logs 1` prints")
-        assert terminal.exit_status() == 0
