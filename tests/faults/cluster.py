@@ -16,7 +16,8 @@ from tests.faults.runner import Host
 from tests.faults.world import POLL_S, Fault
 
 _DESCRIPTION = Description(
-    units={"cpus": Unit(total=8, used=0, free=8)}, nodes=[NodeShape(count=2, cpus=4, mem_mib=16384)]
+    units={"cpus": Unit(total=8, used=0, free=8)},
+    nodes=[NodeShape(count=2, cpus=4, mem_mib=Host.mem_mib)],
 )
 _LIES = {
     Fault.UNKNOWN_ID: None,
