@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from rota.model.commit import Commit
 from rota.model.errors import InputError, UnavailableError
 from rota.model.home import Home
+from rota.model.mailbox import MailboxRecord
 from rota.service.assembly import running_service
 from rota.service.backups import archive, making
 from rota.service.backups.making import back_up
@@ -154,6 +156,31 @@ def test_a_restore_that_is_interrupted_keeps_servers_out_and_forgets_no_id(
         asyncio.run(running_service(crashed, past.config).__aenter__())
     assert restore(crashed, str(backup), stop_tasks=False).next_job == later + 1
     assert not os.path.exists(crashed.half_restored)
+
+
+def test_a_calling_machine_is_sent_away_only_if_it_has_got_ahead_of_the_backup(past, tmp_path):
+    def heard(offset, *names, **more):
+        fields = {"provider": "runners", "offset": offset, **more}
+        past.store.commit(
+            Commit(mailboxes=[MailboxRecord(name=n, machine=n, **fields) for n in names])
+        )
+
+    heard(10, "quiet", "busy")
+    heard(10, "by a folder", folder="/mail")
+    saved = back_up(past.home, str(tmp_path), logs=False, replace=False)
+    heard(20, "busy")
+    heard(20, "by a folder", folder="/mail")
+    past.store.close()
+    restore(past.home, saved.path, stop_tasks=False)
+    with closing(Store(past.home.database)) as store:
+        assert [one.name for one in store.mailboxes("runners") if one.farewell] == ["busy"]
+
+
+def test_a_stopped_servers_home_is_only_read_since_its_disk_may_be_full(past, tmp_path):
+    past.store.close()
+    before = sorted(os.listdir(past.home.dir))
+    assert back_up(past.home, str(tmp_path), logs=False, replace=False).jobs == 1
+    assert sorted(os.listdir(past.home.dir)) == before
 
 
 def test_hidden_folders_among_the_logs_do_not_spoil_a_backup(past, tmp_path):

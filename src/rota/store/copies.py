@@ -1,6 +1,7 @@
 """Copies of a database: making one while its server writes, and fitting one to take its place."""
 
 import filecmp
+import os
 import shutil
 import sqlite3
 import time
@@ -8,8 +9,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
+from msgspec import json
+
 from rota.model.commit import Counters
 from rota.model.errors import UnavailableError
+from rota.model.mailbox import MailboxRecord
 from rota.store import damage
 from rota.store.connections import connect, connect_to_read
 from rota.store.database import check_version, migrations, open_database
@@ -29,6 +33,8 @@ class Issued(NamedTuple):
     counters: Counters
     identity: str | None
     """The first format has none."""
+    receipts: dict[str, int]
+    """How much of each mailbox's notices it has said that it has."""
 
 
 def copy_database(path: str, copy: str, on_network: bool) -> None:
@@ -37,9 +43,23 @@ def copy_database(path: str, copy: str, on_network: bool) -> None:
         _copy_between_commits(path, copy)
         return
     damage.check_files(path)
+    if _copy_at_rest(path, copy):
+        return
     with _reporting(path), closing(connect_to_read(path)) as source, closing(connect(copy)) as made:
         made.execute("PRAGMA synchronous = OFF")
         source.backup(made)
+
+
+def _copy_at_rest(path: str, copy: str) -> bool:
+    """With no WAL, nobody has it open. Even to read it, SQLite would need room on its disk."""
+    if os.path.exists(wal := f"{path}-wal") or os.path.exists(f"{path}-journal"):
+        return False
+    shutil.copyfile(path, copy)
+    filecmp.clear_cache()
+    if not os.path.exists(wal) and filecmp.cmp(path, copy, shallow=False):
+        return True
+    os.unlink(copy)
+    return False
 
 
 def _copy_between_commits(path: str, copy: str) -> None:
@@ -77,9 +97,13 @@ def issued_by(path: str, on_network: bool) -> Issued | None:
         damage.check_files(path)
         with closing(connect_to_read(path, on_network)) as db:
             counters = Counters(*db.execute("SELECT * FROM counters").fetchone())
-            has_one = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'identity'").fetchone()
-            return Issued(counters, has_one and db.execute("SELECT id FROM identity").fetchone()[0])
-    except (sqlite3.Error, UnavailableError, TypeError):
+            if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'identity'").fetchone():
+                return Issued(counters, None, {})
+            rows = db.execute("SELECT data FROM mailboxes")
+            mailboxes = (json.decode(data, type=MailboxRecord) for (data,) in rows)
+            receipts = {mailbox.name: mailbox.offset for mailbox in mailboxes}
+            return Issued(counters, db.execute("SELECT id FROM identity").fetchone()[0], receipts)
+    except (sqlite3.Error, UnavailableError, *damage.UNDECODABLE):
         return None
 
 

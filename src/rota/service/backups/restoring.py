@@ -16,7 +16,7 @@ from rota.model.home import Home
 from rota.service.assembly import lock_home
 from rota.service.backups import archive
 from rota.service.backups.logs import each_log, of_unknown_attempts
-from rota.service.backups.runners import end_runners, last_allocation
+from rota.service.backups.runners import dismiss_callers, end_runners, last_allocation
 from rota.service.lock import AlreadyRunningError, HomeLock
 from rota.service.logs import logged_jobs
 from rota.store import copies
@@ -86,6 +86,8 @@ def _install(
         _move(f"{home.logs}/{job}", f"{aside}/{job}")
     _fill_in_logs(f"{staged}/{archive.LOGS}", home.logs, jobs)
     with closing(Store(copy, remote)) as store:
+        if os.path.exists(home.database):  # Otherwise the server may only be moving house.
+            dismiss_callers(store, since.receipts if since else {})
         for name in of_unknown_attempts(home.logs, store, manifest.made):
             _move(f"{home.logs}/{name}", f"{aside}/{name}")
     sync(copy)

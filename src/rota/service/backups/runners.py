@@ -3,11 +3,17 @@
 import os
 import signal
 import time
+from collections.abc import Mapping
 
+from msgspec.structs import replace
+
+from rota.model.commit import Commit
 from rota.model.errors import InputError
 from rota.model.home import Home
+from rota.model.mailbox import Farewell
 from rota.runner import procs
 from rota.runner.spool import Spool
+from rota.store.store import Store
 
 _IDLE_EXIT_S = 4
 """With no work and no server, a runner has gone by then."""
@@ -28,6 +34,21 @@ def end_runners(home: Home, *, stop_tasks: bool) -> None:
         time.sleep(0.02)
     for spool in spools:
         spool.end_orphans()
+
+
+def dismiss_callers(store: Store, receipts: Mapping[str, int]) -> None:
+    """A machine that calls forgets what it has a receipt for, so it cannot go back to a backup.
+
+    The next server closes its mailbox, at which it ends its tasks and joins anew.
+    """
+    farewell = Farewell("broken", "The server was restored from a backup.")
+    ahead = [
+        replace(one, farewell=one.farewell or farewell)
+        for provider in store.providers_with_mailboxes()
+        for one in store.mailboxes(provider)
+        if one.folder is None and receipts.get(one.name) != one.offset
+    ]
+    store.commit(Commit(mailboxes=ahead))
 
 
 def last_allocation(home: Home) -> int:
