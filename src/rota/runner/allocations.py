@@ -91,8 +91,8 @@ class Allocations:
         return self._journal.problem or (min(slots.values()) if slots else self._fork_problem)
 
     @property
-    def lead_is_deep(self) -> bool:
-        return sum(map(len, self._leads.values())) > _DEEP_LEAD * len(self.held)
+    def _lead_is_low(self) -> bool:
+        return sum(map(len, self._leads.values())) <= _DEEP_LEAD * len(self.held)
 
     def assign(self, order: Assign, environments: dict[str, dict[str, str]]) -> None:
         if order["allocation"] in self._known:
@@ -211,7 +211,8 @@ class Allocations:
             return False
         allocation.member = member
         self._journal.append(
-            {"type": "started", "allocation": allocation.id, "member": member, "time": time.time()}
+            {"type": "started", "allocation": allocation.id, "member": member, "time": time.time()},
+            pressing=False,
         )
         if refusal:
             self._ended(allocation, refusal)
@@ -254,7 +255,7 @@ class Allocations:
                 allocation.last_end, self._unsettled = end, True
                 companions.finish()
                 return
-        self._journal.append(end)
+        self._journal.append(end, pressing=self._lead_is_low)
         self._ready[number] = allocation
 
     def _release(self, allocation: Allocation) -> None:
@@ -293,4 +294,4 @@ class Allocations:
         record: Released = {"type": "released", "allocation": number, "time": time.time()}
         if heir is not None:
             record["heir"] = heir
-        self._released.append((self._journal.append(record), number))
+        self._released.append((self._journal.append(record, pressing=heir is None), number))

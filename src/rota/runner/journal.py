@@ -26,18 +26,18 @@ class Journal:
         self.durable = 0
         """The byte after the last whole record on disk."""
         self.pressing = 0
-        """The byte after the last record that is more than a start."""
+        """The byte after the last record that the server should hear of at once."""
         self.problem: str | None = None
 
     @property
     def first(self) -> int:
         return self._starts[0]
 
-    def append(self, record: Record) -> int:
+    def append(self, record: Record, pressing: bool = True) -> int:
         """Queue a record for `flush`, and give the byte after it."""
         self._unwritten += clean_line(record)
         end = self._written + len(self._unwritten)
-        if record["type"] != "started":
+        if pressing:
             self.pressing = end
         return end
 

@@ -13,8 +13,7 @@ from .events import NEVER, Events
 from .journal import Journal
 from .protocol import Facts, Order
 
-# Waking the server for each record would slow both. Nothing waits on a start, whose short task
-# soon ends, nor on any record while the lead keeps the slots busy.
+# Waking the server for each record would slow both, so those that are not pressing wait for more.
 _GATHER_S = 0.004
 
 
@@ -39,16 +38,13 @@ class Link:
         listener.setblocking(False)
         events.watch(listener.fileno(), self._accept)
 
-    def tell(self, facts: Facts, now: float, busy: bool) -> float:
+    def tell(self, facts: Facts, now: float) -> float:
         """Send the facts if they are news, and then records, for as long as the socket has room.
 
         It may wait for more records, and then gives the time to be called again.
         """
         journal = self._journal
-        if (
-            facts is self._told
-            and (0 if busy else journal.pressing) <= self._offset < journal.durable
-        ):
+        if facts is self._told and journal.pressing <= self._offset < journal.durable:
             self._gather_until = min(self._gather_until, now + _GATHER_S)
             if now < self._gather_until:
                 return self._gather_until

@@ -68,8 +68,7 @@ class Runner:
                 self._gpus.tend(now, wanted=self._link.server is not None),
             )
             if self._gpus.settled:
-                busy = self._allocations.lead_is_deep and not self._exit_asked
-                due = min(due, self._link.tell(self._current_facts(now), now, busy))
+                due = min(due, self._link.tell(self._current_facts(now), now))
             if now >= (exit_at := self._exit_time(now)):
                 self._gpus.abandon()
                 self._journal.close()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from rota.core.core import Core
 from rota.core.effects import Effect, Order, StartPilot, StopPilot
-from rota.core.events import Event, MachineDown
+from rota.core.events import Event, MachineDown, Released
 from rota.core.state import State
 from rota.model.commit import Commit
 from rota.model.config import Config
@@ -84,6 +84,7 @@ class Service:
         self.core = Core(config, hooks, store.snapshot(), self._policy)
         self._inbox: list[_Entry] = []
         self._mail = asyncio.Event()
+        self._vacancy = asyncio.Event()
         self._fault: BaseException | None = None
         self.stopped = False
         self._waiters: dict[asyncio.Future[None], Callable[[], bool]] = {}
@@ -97,6 +98,8 @@ class Service:
         """For background work, which is started afresh if the commit fails."""
         self._inbox.append(_Entry(events, write, None))
         self._mail.set()
+        if any(isinstance(event, Released) and event.heir is None for event in events):
+            self._vacancy.set()
 
     async def request(self, events: Sequence[Event], write: Write | None = None) -> list[int]:
         """The core's answers, once they are stored. UnavailableError if nothing was."""
@@ -156,21 +159,12 @@ class Service:
                 fault, self._fault = self._fault, None
                 raise fault
             self._mail.clear()
+            self._vacancy.clear()
             self.cycle()
-            # Runners have work in hand, so let events gather and share a commit.
+            # Runners have work in hand, so let events gather and share a commit, until one has not.
             if len(self.state.accounts.leads) >= _DEEP_LEAD:
-                await asyncio.sleep(_GATHER_S)
-            await self._await_mail(self.core.next_wake() - self.clock())
-
-    async def _await_mail(self, at_most_s: float) -> None:
-        if at_most_s == inf:
-            await self._mail.wait()
-            return
-        alarm = asyncio.get_running_loop().call_later(at_most_s, self._mail.set)
-        try:
-            await self._mail.wait()
-        finally:
-            alarm.cancel()
+                await _set_or_timed_out(self._vacancy, _GATHER_S)
+            await _set_or_timed_out(self._mail, self.core.next_wake() - self.clock())
 
     def cycle(self) -> None:
         now = self.clock()
@@ -239,3 +233,12 @@ class Service:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _set_or_timed_out(flag: asyncio.Event, at_most_s: float) -> None:
+    alarm = asyncio.get_running_loop().call_later(at_most_s, flag.set) if at_most_s < inf else None
+    try:
+        await flag.wait()
+    finally:
+        if alarm:
+            alarm.cancel()
