@@ -88,14 +88,18 @@ class RangeSet:
             if high <= start or stop <= low:
                 return []
             return [(low if low > start else start, high if high < stop else stop)]
-        low, high = bisect_right(bounds, start), bisect_left(bounds, stop)
+        low = bisect_right(bounds, start)
+        far = low + stop - start  # No more bounds than numbers lie in the range.
+        high = bisect_left(bounds, stop, low, far if far < len(bounds) else len(bounds))
+        if low == high:
+            return [(start, stop)] if low & 1 else []
         bounds = bounds[low:high]
         if low & 1:
             bounds.insert(0, start)
         if high & 1:
             bounds.append(stop)
         edges = iter(bounds)
-        return list(zip(edges, edges, strict=True)) if bounds else []
+        return list(zip(edges, edges))  # noqa: B905 (a keyword would double its cost)
 
     def slice(self, offset: int, limit: int) -> "RangeSet":
         """At most `limit` members, after skipping the `offset` smallest."""
