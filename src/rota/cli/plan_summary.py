@@ -22,14 +22,15 @@ def print_summary(prepared: Prepared, preview: Preview, with_commands: bool) -> 
     job = prepared.job
     sizes = [prepared.parameters.of(step).size for step in job.steps]
     done = [len(RangeSet(step.up_to_date)) for step in job.steps]
+    any_done = any(done)
     limit = f", at most {job.max_parallel:,} at once" if job.max_parallel else ""
     counts = f"{plural(sum(sizes), 'task')} in {plural(len(job.steps), 'step')}{limit}"
     print(harmless(f"{job.name}: {counts}, in {job.dir}"), end="\n\n")
     print_table(
-        ("STEP", "TASKS", *["UP TO DATE"] * any(done), "EACH", "AFTER", "NEEDS"),
+        ("STEP", "TASKS", *["UP TO DATE"] * any_done, "EACH", "AFTER", "NEEDS"),
         (
             (
-                *(step.name, size, *[skipped] * any(done), ", ".join(step.each) or None),
+                *(step.name, size, *[skipped] * any_done, ", ".join(step.each) or None),
                 _after(step),
                 ", ".join([*needs(step.request), *(f"auto {name}" for name in step.auto)]),
             )

@@ -139,7 +139,7 @@ def _admit_all(state: State, job: Job) -> None:
 
 
 def _hear_of_end(state: State, job: Job, other: int, ending: JobState | None) -> None:
-    """An ending of None is that of a job that has been purged."""
+    """An ending of None is that of a job that has been purged or has expired."""
     record = job.record
     if other not in record.awaiting or record.blocked_by is not None:
         return
@@ -160,7 +160,7 @@ _ENDINGS = {
     JobState.SUCCEEDED: "did not fail",
     JobState.FAILED: "failed",
     JobState.CANCELLED: "was cancelled",
-    None: "has been purged",
+    None: "is no longer kept",
 }
 
 

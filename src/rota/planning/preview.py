@@ -196,11 +196,15 @@ class Preview:
         return BatchSpec(members=members, chain=self._chains.get(step.name), options=step.options)
 
     def _request(self, batch: BatchSpec) -> Request:
-        key = (batch.time_s, *[(at, stop - start) for at, start, stop in batch.members])
+        steps = self._job.steps
+        key = (
+            batch.time_s,
+            *[(steps[at].request, end - start) for at, start, end in batch.members],
+        )
         if key not in self._requests:
             requests: Counter[Request] = Counter()
             for at, size in _counts(batch).items():
-                requests[self._job.steps[at].request] += size
+                requests[steps[at].request] += size
             request = merged(requests, batch.time_s)
             assert request is not None, "the planner groups only what can share a machine"
             self._requests[key] = request
