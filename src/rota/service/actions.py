@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -10,7 +11,7 @@ from rota.core.job import Job
 from rota.core.limits import check_queued
 from rota.core.profiles import changed, first_profile, withheld
 from rota.model.access import Caller
-from rota.model.errors import InputError
+from rota.model.errors import InputError, UnavailableError
 from rota.model.job import Request
 from rota.model.records import WENT_WRONG, JobRecord, Phase, Profile
 from rota.model.requests import Action, Changes, Selection, Verb
@@ -169,7 +170,8 @@ class Actions:
         async with self._retention.turn:
             doomed = self._doomed(owner, selection)
             await self._retention.purge([record.id for record in doomed])
-        await self._retention.sweep()
+        with suppress(UnavailableError):  # They are purged, and the next sweep takes the rest.
+            await self._retention.sweep()
         return [Affected(job=record.id, tasks=sum(record.counts.values())) for record in doomed]
 
     def _doomed(self, owner: str, selection: Selection) -> list[JobRecord]:

@@ -1,6 +1,8 @@
 """Removing finished jobs from the database. Each call is one short transaction."""
 
+import sqlite3
 from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -111,7 +113,9 @@ class Pruning:
             for _ in range(min(free, _PAGES_PER_SLICE)):
                 self._session.rows("return_page")
         if free - _PAGES_PER_SLICE <= _FREE_PAGES_KEPT:
-            self._session.rows("checkpoint")  # Only this shortens the file.
+            # Only this shortens the file. If the disk is too full for it, a later one does.
+            with suppress(sqlite3.OperationalError):
+                self._session.rows("checkpoint")
         return True
 
     def fate(self, job: int) -> str:
