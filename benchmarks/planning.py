@@ -7,6 +7,7 @@ that holds both slots keeps it from starting.
 """
 
 import gc
+import os
 import random
 import sqlite3
 import sys
@@ -235,6 +236,7 @@ def batches() -> Iterator[Figure]:
     def cpu_s(text: str, rules: str, tasks: int) -> float:
         with written(text) as job:
             job.with_name("rules.yaml").write_text(rules)
+            os.environ["ROTA_HOME"] = str(job.with_name("home"))
             gc.collect()
             began = time.process_time()
             planned = prepare([str(job)], {})
