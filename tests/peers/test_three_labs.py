@@ -44,6 +44,11 @@ def occupy(lab):
     return job
 
 
+def guest_ids(lab):
+    """An earlier test's guest may still be ending."""
+    return {job["id"] for job in lab.guests()}
+
+
 PIPELINE = """\
 params: {n: [1, 2]}
 defaults: {overflow: true}
@@ -261,11 +266,11 @@ def test_a_peer_gets_only_what_is_lent_and_only_its_own_blobs(labs):
     assert host.call(rider, "peer/loans/not.a.loan/claim", [])[0] == 400
     for route in ("jobs", "shares", "providers", "tokens"):
         assert host.call(rider, route)[0] == 403
-    before = host.guests()
+    before = guest_ids(host)
     for more in ({"pty": True}, {"priority": 9}, {"container": "x"}, {"stdout": "/etc/x"}):
         batch = {"tasks": [{"argv": ["true"], **more}]}
         assert host.call(rider, "peer/loans/abc-1", batch)[0] == 400
-    assert host.guests() == before
+    assert guest_ids(host) <= before
 
     batch = {"tasks": [{"argv": ["true"]}]}
     first = host.call(rider, "peer/loans/abc-1", batch)
@@ -278,7 +283,7 @@ def test_a_peer_gets_only_what_is_lent_and_only_its_own_blobs(labs):
 
 def test_a_wrong_or_revoked_token_gets_nothing(labs):
     host, bio, rider = labs.host, labs.bio, labs.rider
-    file, good, before = rider.home / "host.token", labs.tokens["rider"], host.guests()
+    file, good, before = rider.home / "host.token", labs.tokens["rider"], guest_ids(host)
 
     def diagnosis():
         checks = rider.ask("providers/checks", name="host")
@@ -297,7 +302,7 @@ def test_a_wrong_or_revoked_token_gets_nothing(labs):
         assert reason in diagnosis()
     assert "does not hold a rota token" in rider("doctor", "host", expect=1).stdout
     assert "not in the config" in host("doctor", "--timeout", "0", expect=None).stdout
-    assert host.guests() == before
+    assert guest_ids(host) <= before
 
     file.write_text(good)
     script = f'test "$ROTA_ATTEMPT" = 2 || {{ {WAITS}; }}'
