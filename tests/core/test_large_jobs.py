@@ -1,11 +1,13 @@
 """A table of steps and a packed column behave as the lists that they stand for."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 from msgspec import json
 from msgspec.structs import replace
 
+from rota.client.api import Client
 from rota.core import events
 from rota.model import steps as step_tables
 from rota.model.errors import InputError
@@ -116,6 +118,29 @@ def test_a_server_checks_every_row(column, value, cause):
     getattr(table, column)[-1] = value
     with pytest.raises(InputError, match=cause):
         validate_job(JobSpec(name="job", dir="/work", steps=table))
+
+
+def test_a_table_that_stands_for_too_much_is_too_large_and_not_malformed(monkeypatch):
+    monkeypatch.setattr("rota.model.limits.MAX_SUBMISSION_BYTES", 1000)
+    steps = [replace(step(f"s{at}"), argv=["x" * 400, str(at)]) for at in range(4)]
+    with pytest.raises(InputError, match="more than the limit"):
+        validate_job(sent(JobSpec(name="job", dir="/work", steps=steps)))
+
+
+def test_a_server_that_knows_only_lists_is_sent_them():
+    bodies = []
+
+    def send(path, body):
+        bodies.append(job := json.decode(body)["job"])
+        if isinstance(job["steps"], dict) or isinstance(job["tables"][0]["columns"][0], dict):
+            raise InputError("job.steps: Expected `array`, got `object`")
+        return b'{"id": 7, "tasks": 1, "warnings": []}'
+
+    table = Table(names=["x"], columns=[[f"v{at}" for at in range(10_100)]])
+    spec = JobSpec(name="job", dir="/work", steps=[step("a"), step("b", ["a"])], tables=[table])
+    client = Client(SimpleNamespace(send=send, route=None))
+    assert client.submit(replace(spec, tables=[table.compact()])).id == 7
+    assert bodies[1:] == [json.decode(json.encode(spec))]
 
 
 @pytest.mark.parametrize("odd", ["", "a|b", "a|b\nc", "v7"])

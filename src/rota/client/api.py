@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from rota.client.connection import Connection
 from rota.client.jobs import encoded_jobs
@@ -13,7 +14,7 @@ from rota.client.wire import Query, Tunnel
 from rota.model import views
 from rota.model.errors import InputError, UnavailableError
 from rota.model.job import JobSpec
-from rota.model.limits import MAX_SUBMISSION_BYTES
+from rota.model.limits import check_submission_size
 from rota.model.requests import Action, Selection, StopRequest, Submission, Verb
 from rota.model.steps import compact
 
@@ -21,6 +22,8 @@ Stream = Literal["stdout", "stderr"]
 T = TypeVar("T")
 
 _PAGE = 5000
+_WANTS_LISTS = "Expected `array`, got `object`"
+"""How a server that is older than tables of steps and packed columns refuses them."""
 
 
 class Client:
@@ -29,9 +32,17 @@ class Client:
 
     def submit(self, job: JobSpec, *, refuse_unrunnable: bool = False) -> views.Submitted:
         token = os.urandom(16).hex()
-        compacted = msgspec.structs.replace(job, steps=compact(job.steps))
-        submission = Submission(job=compacted, token=token, refuse_unrunnable=refuse_unrunnable)
-        submitted = self.post(views.Submitted, "/v1/jobs", submission)
+
+        def send(job: JobSpec) -> views.Submitted:
+            submission = Submission(job=job, token=token, refuse_unrunnable=refuse_unrunnable)
+            return self.post(views.Submitted, "/v1/jobs", submission)
+
+        try:
+            submitted = send(replace(job, steps=compact(job.steps)))
+        except InputError as error:
+            if not error.cause.endswith(_WANTS_LISTS):
+                raise
+            submitted = send(_written_out(job))
         if isinstance(route := self.connection.route, Tunnel):
             from rota.client.ssh import folder_warnings
 
@@ -132,12 +143,13 @@ class Client:
         except UnicodeEncodeError as error:
             near = error.object[max(error.start - 40, 0) : error.end + 40]
             raise InputError(f"{near!a} is not valid UTF-8.") from None
-        if len(body) > MAX_SUBMISSION_BYTES:
-            raise InputError(
-                f"the job takes more than the limit of {MAX_SUBMISSION_BYTES // 2**20} MiB.",
-                "Split it into several jobs.",
-            )
+        check_submission_size(len(body))
         return _decode(kind, self.connection.send(path, body=body))
+
+
+def _written_out(job: JobSpec) -> JobSpec:
+    tables = [replace(table, columns=[*map(list, table.columns)]) for table in job.tables]
+    return replace(job, steps=list(job.steps), tables=tables)
 
 
 def _decode(kind: type[T], body: bytes) -> T:

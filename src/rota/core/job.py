@@ -13,10 +13,7 @@ from rota.model.graph import USUAL, Graph
 from rota.model.job import JobSpec, StepTable
 from rota.model.join import Join
 from rota.model.ranges import FIRST, RangeSet
-from rota.model.records import (
-    JobRecord,
-    Phase,
-)
+from rota.model.records import JobRecord, Phase
 from rota.model.space import Parameters
 from rota.model.states import JobState
 from rota.model.steps import graph_of, kinds_of, names_of

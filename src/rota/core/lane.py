@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rota.model.job import BatchSpec
 from rota.model.ranges import NOTHING, RangeSet
-from rota.model.records import (
-    Profile,
-)
+from rota.model.records import Profile
 
 if TYPE_CHECKING:
     from rota.core.job import Job, Step

@@ -18,8 +18,8 @@ from rota.model.limits import (
     MAX_BATCH_TASKS,
     MAX_NAME_LENGTH,
     MAX_STEPS,
-    MAX_SUBMISSION_BYTES,
     MAX_TASKS,
+    check_submission_size,
 )
 from rota.model.ranges import RangeSet
 from rota.model.space import Parameters, Space
@@ -196,13 +196,13 @@ def _check_unique(kind: str, names: Collection[str]) -> None:
 
 def _check_step_table(table: StepTable) -> None:
     """That it can be read at all."""
+    check_submission_size(sum(map(len, map(table.heads.get, table.kind, repeat("")))))
     try:
         sound = (
             len(table) == len(table.kind) == len(table.rows) == len(table.waits)
             and sum(table.waits) == len(table.after)
             and max(table.after, default=-1) < len(table)
             and max(table.kind, default=-1) < len(table.kinds)
-            and sum(map(len, map(table.heads.get, table.kind, repeat("")))) <= MAX_SUBMISSION_BYTES
             and len(set(table.fields)) == len(table.fields)
             and all(
                 len(row) == len(table.fields)
