@@ -149,6 +149,7 @@ def test_a_fault_in_one_of_many_steps_is_placed(monkeypatch, wrong, error):
     ("description", "more", "is_quick"),
     [
         ("arguments = --in $(x) $(JOB)\noutput = out/$(y).$(Cluster)", "", True),
+        ("input = $(z)", "", True),
         ("transfer_input_files = $(x)\nrequest_memory = $(m)", "RETRY ALL_NODES 2", True),
         ("arguments = $Fn(x) $INT(m)", "", True),
         ("arguments = $SUBSTR(y, 1)", "", False),
@@ -164,6 +165,7 @@ def test_a_dags_nodes_are_read_by_kinds(monkeypatch, description, more, is_quick
     for at in range(12):
         path = f"data/x{at}.fq" if at != 9 else "/a b"
         lines += [f"JOB n{at} n.sub", f'VARS n{at} x="{path}" y="y{at}" m="{at // 6 + 1}00"']
+        lines += [f'VARS n{at} z="{"/dev/null" if at == 8 else "/in/z"}"']
         lines += [f"PARENT n{at // 2} CHILD n{at}"] * bool(at)
     (job, *_), quick = agree(monkeypatch, "\n".join(lines), "job.dag")
     assert len(job.steps) >= 12

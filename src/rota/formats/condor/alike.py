@@ -28,7 +28,8 @@ _WORTH_TRIALS = 10
 """How many nodes must have one description."""
 _WORD = re.compile(r"(\w+)")
 _PLAIN_NAME = re.compile(r"\w(?:[\w.+-]*\w)?")
-_SPECIAL = re.compile(r"""[$"'\\]""")
+_SPECIAL = re.compile(r"""[$"'\\]|\bnull\b""")
+"""What may change how a value is read. A stream that is /dev/null is no stream."""
 _SLOT = "rota_word_"
 _DOUBLED_SLOT = re.compile(rf"\$\$|\$\{{\{{{_SLOT}([0-9]+)\}}\}}")
 _LISTS = {"run": "argv", "wrapper": "wrapper", "inputs": "inputs", "outputs": "outputs"}
