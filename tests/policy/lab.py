@@ -1,10 +1,8 @@
 """A simulation in which tasks take time, several people submit, and the config can be chosen."""
 
 from collections import Counter
-from contextlib import chdir
 from heapq import heappop, heappush
 from math import inf
-from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
@@ -32,8 +30,7 @@ class Lab(Simulation):
         self._grace_s = grace_s
         self._ends = []
         self.owners, self.runs_s = {}, {}
-        with TemporaryDirectory() as folder, chdir(folder):  # The store makes a file of this name.
-            super().__init__(":memory:", **(machines or {"local": ProviderConfig(cpus=cpus)}))
+        super().__init__(":memory:", **(machines or {"local": ProviderConfig(cpus=cpus)}))
 
     def restart(self):
         self.config = replace(self.config, sharing=self._sharing, peers=self._peers)

@@ -22,9 +22,10 @@ def migrations() -> list[str]:
 
 def open_database(path: str, on_network: bool, scripts: Sequence[str]) -> sqlite3.Connection:
     """The caller must hold the home's lock."""
-    damage.check_files(path)
-    # It holds captured environments. SQLite gives its side files the same mode.
-    os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+    if path != ":memory:":
+        damage.check_files(path)
+        # It holds captured environments. SQLite gives its side files the same mode.
+        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
     connection = connect(path, on_network)
     try:
         if on_network:
