@@ -3,6 +3,7 @@
 Click only collects their text. `rota.formats` reads it, as it would the same values in a file.
 """
 
+import gc
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import click
 
 from rota.cli.job_words import JobWords, came_after_dashes
 from rota.formats.registry import FORMATS, SCRIPT
+from rota.model.collector import collector_paused
 from rota.model.errors import InputError, Origin
 
 _Command = Callable[..., Any]
@@ -143,7 +145,9 @@ def job_options(command: _Command) -> _Command:
             raise InputError(
                 "a terminal needs a client that stays.", "Use `rota run`.", Origin("--pty")
             )
-        prepared = prepare(job_words, options, came_after_dashes())
+        with collector_paused():
+            prepared = prepare(job_words, options, came_after_dashes())
+            gc.freeze()  # A command plans once, so what that made need never be searched.
         return command(*args, prepared=prepared, **rest)
 
     return click.argument(

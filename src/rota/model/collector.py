@@ -4,8 +4,6 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_MANY_OBJECTS = 50_000
-
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
@@ -16,7 +14,4 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         if was_on:
-            if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
-                gc.freeze()  # With the next line, this makes them old without a search.
-                gc.unfreeze()
             gc.enable()
