@@ -19,6 +19,8 @@ from rota.model.job import Dependency
 from rota.model.states import When
 
 _Built = dict[Node, Stages | Repeat]
+_Ends = dict[Node, list[Dependency]]
+"""What each node's children wait for."""
 _STATUS = re.compile(r"\b(DAG_STATUS|FAILED_COUNT)\b", re.IGNORECASE)
 
 
@@ -37,19 +39,21 @@ def read(source: Source) -> JobDraft:
         reading.warn(f"nodes that are DONE are left out: {names}", done[0].origin)
     builder = NodeSteps(graph)
     stages: _Built = {}
+    ends: _Ends = {}
     likeness = Likeness(graph) if len(nodes) >= FEWEST_NODES else None
     for node in nodes:
-        stages[node] = _build(node, builder, likeness, stages)
+        stages[node] = built = _build(node, builder, likeness, ends)
+        ends[node] = _ends(built)
     steps = [step for built in stages.values() for step in _steps(built)]
     for node, built in stages.items():
         if isinstance(built, Repeat):
-            built.own["after"] = [on for one in node.parents for on in _ends(stages.get(one))]
+            built.own["after"] = [on for one in node.parents for on in ends.get(one, ())]
         else:
-            _follow(built, node, stages)
+            _follow(built, node, stages, ends)
         if node.final or node.judges or node.numbers:
             _explain(node, reading)
         if node.final and _reads_status(node, reading):
-            steps += _by_status(node, builder, stages)
+            steps += _by_status(node, builder, stages, ends)
     for one in graph.dagman.definitions:
         if not one.used:
             reading.ignore(one.name, one.origin, "no node's submit file uses it")
@@ -58,7 +62,7 @@ def read(source: Source) -> JobDraft:
 
 
 def _build(
-    node: Node, builder: NodeSteps, likeness: Likeness | None, stages: _Built
+    node: Node, builder: NodeSteps, likeness: Likeness | None, ends: _Ends
 ) -> Stages | Repeat:
     cluster = builder.next_cluster()
     shape, words = likeness.shape(node, cluster) if likeness else (None, [])
@@ -66,7 +70,7 @@ def _build(
         for definition, used in zip(node.before + node.after, form.used, strict=True):
             definition.used |= used
         name = builder.take_name(node.name)
-        again = partial(_again, likeness, node, cluster, name, stages)
+        again = partial(_again, likeness, node, cluster, name, ends)
         return Repeat(name, form.example, form.fill(words), again)
     built = builder.build(node, cluster)
     if likeness and shape:
@@ -74,10 +78,10 @@ def _build(
     return built
 
 
-def _again(likeness: Likeness, node: Node, cluster: str, name: str, stages: _Built) -> StepDraft:
+def _again(likeness: Likeness, node: Node, cluster: str, name: str, ends: _Ends) -> StepDraft:
     step, _ = likeness.again(node, cluster)
     assert step is not None
-    _follow(Stages([step], [step], [step]), node, stages)
+    wait(step, _on_parents(node, ends))
     return step._replace(name=name)
 
 
@@ -85,11 +89,10 @@ def _steps(built: Stages | Repeat) -> Sequence[StepDraft | Repeat]:
     return (built,) if isinstance(built, Repeat) else built.steps
 
 
-def _ends(built: Stages | Repeat | None) -> list[Dependency]:
-    """What a node's children wait for."""
+def _ends(built: Stages | Repeat) -> list[Dependency]:
     if isinstance(built, Repeat):
         return [Dependency(step=built.name)]
-    return [_on(step) for step in built.last] if built else []
+    return [_on(step) for step in built.last]
 
 
 def _on(step: StepDraft | Repeat, when: When = When.SUCCESS) -> Dependency:
@@ -97,30 +100,31 @@ def _on(step: StepDraft | Repeat, when: When = When.SUCCESS) -> Dependency:
     return Dependency(step=step.name, when=when, all=several)
 
 
-def _follow(built: Stages, node: Node, stages: _Built) -> None:
-    earlier = [
-        Setting(on, origin)
-        for parent, origin in node.parents.items()
-        for on in _ends(stages.get(parent))
-    ]
-    finished = [stages[other] for other in node.finishes if other in stages]
-    ended = [Setting(_on(s, When.ALWAYS), node.origin) for one in finished for s in _steps(one)]
-    ends = [Setting(on, node.origin) for one in finished for on in _ends(one)]
+def _on_parents(node: Node, ends: _Ends) -> list[Setting]:
+    return [Setting(on, origin) for one, origin in node.parents.items() for on in ends.get(one, ())]
+
+
+def _follow(built: Stages, node: Node, stages: _Built, ends: _Ends) -> None:
+    earlier = _on_parents(node, ends)
+    finished = [other for other in node.finishes if other in stages]
+    steps = [step for one in finished for step in _steps(stages[one])]
+    ended = [Setting(_on(step, When.ALWAYS), node.origin) for step in steps]
+    succeeded = [Setting(on, node.origin) for one in finished for on in ends[one]]
     for step in built.first:
         if node.judges and step is built.first[0]:
-            wait(step, earlier + ends)
+            wait(step, earlier + succeeded)
         else:
             wait(step, earlier + ended)
 
 
-def _by_status(node: Node, builder: NodeSteps, stages: _Built) -> list[StepDraft]:
+def _by_status(node: Node, builder: NodeSteps, stages: _Built, ends: _Ends) -> list[StepDraft]:
     """A FINAL node that asks how the DAG went is there twice, and a step between them picks."""
     parents = dict.fromkeys(node.finishes, node.origin) | node.parents
     gate = Node(f"{node.name}.all-succeeded", node.origin, noop=True, parents=parents)
     passed = builder.build(gate, builder.next_cluster())
     ill = builder.build(node, builder.next_cluster(), ILL, ".after-failure")
-    _follow(passed, gate, stages)
-    _follow(ill, node, stages)
+    _follow(passed, gate, stages, ends)
+    _follow(ill, node, stages, ends)
     for built, when in ((stages[node], When.SUCCESS), (ill, When.FAILURE)):
         for step in built.first if isinstance(built, Stages) else ():
             wait(step, [Setting(_on(last, when), node.origin) for last in passed.last])
