@@ -125,7 +125,7 @@ class ClusterProvider:
         return events.MachineDown(self.name, problems[0])
 
     def _may_get(self, job: Job) -> bool:
-        named = (step.spec.request.providers for step in job.steps)
+        named = (step.kind.request.providers for step in job.steps)
         return any(self.name in names if names else self.config.default for names in named)
 
     async def _keep_described(self, jobs: Jobs) -> None:
