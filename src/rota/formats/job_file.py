@@ -11,7 +11,7 @@ from rota.formats.source import Source
 from rota.formats.yaml_nodes import read_yaml
 from rota.model.draft import JobDraft, Setting, StepDraft
 from rota.model.limits import MAX_STEPS
-from rota.model.validate import check_step_name
+from rota.model.value_checks import check_step_name
 
 _KEYS = ("steps", "params", "defaults", "rules", *JOB_VALUES)
 _STEPS_EXAMPLE = "steps: {hello: {run: echo hello}}"

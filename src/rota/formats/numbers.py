@@ -5,7 +5,7 @@ from itertools import chain, pairwise
 
 from rota.model.errors import InputError
 from rota.model.job import Table
-from rota.model.validate import check_task_count
+from rota.model.value_checks import check_task_count
 
 MAX_LISTED_VALUES = 5_000_000
 """Values that must be held one by one: a plain range has no such limit."""

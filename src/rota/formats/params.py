@@ -13,7 +13,7 @@ from rota.model import text
 from rota.model.draft import Declaration
 from rota.model.errors import InputError
 from rota.model.job import Table
-from rota.model.validate import check_parameter_name
+from rota.model.value_checks import check_parameter_name
 
 _FIELD = re.compile(rf"\{{({text.NAME.pattern})\}}")
 _PATTERN_PART = re.compile(rf"{_FIELD.pattern}|(?<![^/])\*\*/|\*+|.", re.DOTALL)

@@ -3,7 +3,7 @@
 from rota.formats import nodes
 from rota.formats.nodes import Node
 from rota.model.errors import InputError
-from rota.model.validate import check_ports
+from rota.model.value_checks import check_ports
 
 
 def read_ports(node: Node) -> tuple[tuple[str, int], ...]:

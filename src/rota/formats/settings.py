@@ -13,7 +13,7 @@ from rota.model.draft import AUTO, Command, Export, Layer, Pack, Setting
 from rota.model.job import MAX_REPLICAS, Dependency
 from rota.model.limits import MAX_NUMBER
 from rota.model.states import When
-from rota.model.validate import SIGNALS, check_job_name, check_namespace, check_sidecar_name
+from rota.model.value_checks import SIGNALS, check_job_name, check_namespace, check_sidecar_name
 
 _Readers = Mapping[str, Callable[[Node], object]]
 

@@ -30,7 +30,7 @@ from rota.model.job import Request, Retries, StepSpec
 from rota.model.records import Amendment
 from rota.model.requests import Changes
 from rota.model.states import Outcome
-from rota.model.validate import check_request
+from rota.model.value_checks import check_request
 
 Function = Callable[..., object]
 Edits = dict[str, Any]

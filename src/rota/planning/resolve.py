@@ -17,7 +17,8 @@ from rota.model.draft import (
 from rota.model.errors import InputError, Origin
 from rota.model.job import JobSpec, StepSpec
 from rota.model.space import Parameters
-from rota.model.validate import check_namespace, check_settings, check_task_count
+from rota.model.validate import check_settings
+from rota.model.value_checks import check_namespace, check_task_count
 from rota.planning.building import Builder, Ruling
 from rota.planning.environments import Environments
 from rota.planning.freshness_scripts import find_scripts

@@ -7,7 +7,7 @@ from rota.model.draft import Declaration, Setting
 from rota.model.errors import InputError, Origin, suggest
 from rota.model.job import Table
 from rota.model.space import Axis, Numbers
-from rota.model.validate import check_parameter_name
+from rota.model.value_checks import check_parameter_name
 
 
 class Tables:

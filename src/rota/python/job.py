@@ -10,7 +10,7 @@ from rota.formats.params import declare
 from rota.formats.settings import job_layer, step_layer
 from rota.model.draft import JobDraft, StepDraft
 from rota.model.errors import InputError
-from rota.model.validate import check_step_name
+from rota.model.value_checks import check_step_name
 from rota.python.settings import Command, Path, StepSettings, caller, entries, node
 
 

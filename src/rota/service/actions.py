@@ -16,7 +16,7 @@ from rota.model.job import Request
 from rota.model.records import WENT_WRONG, JobRecord, Phase, Profile
 from rota.model.requests import Action, Changes, Selection, Verb
 from rota.model.states import TaskState
-from rota.model.validate import check_request
+from rota.model.value_checks import check_request
 from rota.model.views import Affected
 from rota.service.hook_calls import HookCalls
 from rota.service.lookup import Lookup, Picked
@@ -66,7 +66,7 @@ class Actions:
         service = self._service
         jobs = list(service.state.jobs.values())
         await service.request([events.Cancel(job.id, job.everything()) for job in jobs])
-        grace_s = max((step.spec.grace_s for job in jobs for step in job.steps), default=0)
+        grace_s = max((step.kind.grace_s for job in jobs for step in job.steps), default=0)
         await service.until(lambda: not service.state.allocations, grace_s + timeout_s)
 
     async def _vet_changes(self, pick: Picked, changes: Changes) -> None:

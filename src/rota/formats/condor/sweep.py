@@ -12,7 +12,7 @@ from rota.model.draft import Command, Layer, Setting
 from rota.model.errors import InputError, Origin
 from rota.model.job import Table
 from rota.model.limits import MAX_NAME_LENGTH
-from rota.model.validate import check_parameter_name
+from rota.model.value_checks import check_parameter_name
 
 _MOST_KEPT_IN_ORDER = 100
 _MOST_LISTED = 10_000

@@ -18,7 +18,7 @@ from rota.model.command import port_variable
 from rota.model.draft import JobDraft, Layer, Setting, StepDraft
 from rota.model.errors import InputError
 from rota.model.job import Table
-from rota.model.validate import check_namespace, check_ports
+from rota.model.value_checks import check_namespace, check_ports
 
 _USUAL_PRIORITY = 50
 _FIRST_OPEN_PORT = 1024

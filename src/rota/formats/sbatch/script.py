@@ -18,7 +18,7 @@ from rota.model import text
 from rota.model.draft import JobDraft, Layer, Setting, StepDraft
 from rota.model.errors import InputError
 from rota.model.limits import MAX_NUMBER
-from rota.model.validate import SIGNALS, check_job_name
+from rota.model.value_checks import SIGNALS, check_job_name
 
 _FROM_THE_COMMAND_LINE = {
     **{name: name for name in ("array", "chdir", "output", "error")},
