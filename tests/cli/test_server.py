@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from rota.model.home import Home
 from tests.support.rota import Rota
 from tests.support.waiting import alive, until
 
@@ -28,6 +30,17 @@ def test_stop_returns_once_the_process_has_gone(rota):
 
 
 @pytest.mark.unforked
+def test_start_is_not_fooled_by_a_server_that_still_listens_as_it_dies(rota):
+    (rota.home / "run").mkdir()
+    with socket.socket(socket.AF_UNIX) as dying:
+        dying.bind(Home.find(rota.env).socket)
+        dying.listen()
+        command = rota.popen("server", "start")
+        caller = dying.accept()[0]
+    caller.close()
+    assert command.communicate(timeout=60)[0].startswith("Started the server")
+
+
 def test_twenty_racing_commands_start_one_server(rota):
     racers = [rota.popen("submit", "--hold", "--", "true") for _ in range(20)]
     answers = [racer.communicate() for racer in racers]

@@ -128,7 +128,7 @@ class Lab(Rota):
 
     def await_nothing_left(self):
         with suppress(AssertionError):
-            until(lambda: not self.leavings())
+            until(lambda: not (self.leavings() or self.cluster.jobs()))
         assert self.leavings() == []
         assert self.cluster.jobs() == []
 

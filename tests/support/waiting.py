@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 _LONGEST_PAUSE_S = 0.25
+_THREADS = 17
 
 
 def until(condition, what="the condition", timeout=60):
@@ -20,8 +21,9 @@ def until(condition, what="the condition", timeout=60):
 
 
 def alive(pid):
-    """Whether the process exists and is no zombie."""
+    """Whether the process exists and is no zombie. Its last thread may outlast its first."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return fields[0] != "Z" or int(fields[_THREADS]) > 1
     except OSError:
         return False

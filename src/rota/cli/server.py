@@ -66,11 +66,12 @@ def start(as_json: bool) -> None:
     """Start a server in the background. It stays until it is stopped."""
     client = _client()
     connection = client.connection
+    # It is asked, since one that has just been killed may still be listening.
+    started = not _look(client).running
     if isinstance(connection.route, wire.Tunnel):
-        started = not _look(client).running
         connection.route.may_start = True
-    else:
-        started = connection.is_own and launch.start(connection.home, exit_when_idle=False)
+    elif started and connection.is_own:
+        started = launch.start(connection.home, exit_when_idle=False)
     _announce(client, "Started the server" if started else "Already running", as_json)
 
 
