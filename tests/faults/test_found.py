@@ -42,3 +42,12 @@ def test_spare_copies_that_fail_at_once_are_not_replaced_for_ever(tmp_path):
     while len(sim.held) > 1 and len(sim.starts) < 100:
         sim.finish_allocation(max(sim.held), Outcome.EXIT)
     assert len(sim.starts) == 6
+
+
+def test_a_batch_that_nothing_could_run_takes_a_pilot_that_is_larger_than_promised(tmp_path):
+    pilot = PilotConfig(cpus=2)
+    sim = Simulation(tmp_path / "db", hpc=ProviderConfig(engine="slurm", mode="pilot", pilot=pilot))
+    sim.submit(step(cpus=4), batches=[BatchSpec(members=[(0, 0, 1)])])
+    sim.submit(step())
+    sim.start_pilot(cpus=8)
+    assert sorted(sim.running()) == ["1/work:0", "2/work:0"]

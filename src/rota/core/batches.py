@@ -25,19 +25,22 @@ def form_unsettled(state: State) -> None:
         if batch.lane is not None:
             state.queue.remove(batch.lane)
         batch.lane = batch.blocker = None
+        state.stranded.pop(batch, None)
         if batch.out is None and not batch.job.record.awaiting:
             _form(state, batch)
     state.unsettled.clear()
 
 
 def _form(state: State, batch: Batch) -> None:
-    parts = _choose(state, batch, trim=False)
-    profile = _profile(state, parts, batch.spec.time_s) if parts else None
-    if parts and profile is None:
+    if not (parts := _choose(state, batch, trim=False)):
+        return
+    profile = _profile(state, parts, batch.spec.time_s)
+    if profile is None:
         # Together they fit nowhere, so take as many as do. The others follow later.
         parts = _choose(state, batch, trim=True)
         profile = _profile(state, parts, _time_of_a_part(batch)) if parts else None
     if profile is None:
+        state.stranded[batch] = None
         return
     batch.blocker = _outside_blocker(batch, parts)
     if batch.blocker is not None:

@@ -61,6 +61,8 @@ class State:
         """A heap of time, job, step and position."""
         self.unsettled: dict[Batch, None] = {}
         """Batches to form again before anything is placed."""
+        self.stranded: dict[Batch, None] = {}
+        """Batches that no machine could run. A pilot may offer what its front did not promise."""
         self.counters = LastIds()
         self.ledger = Ledger()
         self.now = 0.0
@@ -86,8 +88,9 @@ class State:
             self.note_machine(front)
 
     def rematch(self, batches: bool = True) -> None:
-        """What a machine offers has changed. A pilot brings no batch more than its front did."""
+        """What a machine offers has changed. For a pilot, only stranded batches are formed again."""
         self.matcher.forget()
+        self.unsettle(self.stranded)
         if batches:
             self.unsettle(batch for job in self.jobs.values() for batch in job.batches)
 
