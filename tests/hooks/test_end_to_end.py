@@ -70,6 +70,21 @@ def test_a_submit_hook_refuses_or_changes_and_warns(rota):
     assert the_task(rota)["mem_mib"] == 100
 
 
+def test_a_dependency_that_is_removed_while_the_submit_hook_runs_still_counts(rota):
+    hook(
+        rota,
+        """
+        import subprocess
+        def on_submit(step):
+            if "second" in step.argv:
+                subprocess.run(["rota", "purge", "1"], check=True)
+        """,
+    )
+    rota("run", "--", "true")
+    assert rota("run", "--dependency", "afterok:1", "--", "echo", "second").stdout == "second\n"
+    assert [job["id"] for job in rota.json("status")] == [2]
+
+
 def test_a_hook_before_an_attempt_wraps_the_command_and_keeps_its_variables(rota):
     hook(
         rota,

@@ -77,6 +77,7 @@ async def files(shell, folder):
         *(None, None, FileExistsError, 4, 7, OSError),
         *(b"two", b"\0\xff", FileNotFoundError, ["file", "stream"], 7),
     ]
+    assert await shell.batch([Read(file, 2**63 - 1)]) == [b""]
     assert (box.stat().st_mode & 0o777, os.stat(file).st_mode & 0o777) == (0o700, 0o600)
     assert await shell.do(Resolve("~/a/../b")) == await shell.do(Resolve("$HOME/b"))
 

@@ -53,6 +53,8 @@ class Submissions:
         service = self._service
         spec = self._with_job_ids(owner, submission.job)
         sizes = _validate(spec)
+        awaited = [int(on.job) for on in spec.after]
+        ended = endings(service.store, awaited)  # One may be purged or expire while hooks run.
         hook_errors: dict[int, str] = {}
         warnings: list[str] = []
         if service.state.hooks.on_submit:
@@ -63,7 +65,7 @@ class Submissions:
             spec=spec,
             owner=owner,
             token=token,
-            ended_jobs=endings(service.store, (int(on.job) for on in spec.after)),
+            ended_jobs=ended | endings(service.store, awaited),
             past_usage=self._past_usage(owner, spec),
             hook_errors=hook_errors,
         )
