@@ -1,8 +1,8 @@
 """Other tools' time for trivial tasks on two slots: `peers.py PEER independent|chain COUNT`.
 
 `queue_speed.py` runs this in a network namespace that has only loopback, since some of them
-listen on every address. Each is started and warmed before its clock starts, writes no output
-files, and keeps no journal unless it does by default. It prints the seconds.
+listen on every address. Each is started and warmed before its clock starts, writes no log or
+output files, and keeps no journal. It prints the seconds.
 """
 
 import subprocess

@@ -1,7 +1,6 @@
 """A job's steps, each distinct set of settings being settled and built once."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -115,8 +114,7 @@ class Builder(Mapping[str, Settled]):
         found = self._settled[name]
         if isinstance(found, dict):
             return found
-        repeat, model = found
-        return _RepeatSettings(model, lambda: self._settle(repeat.read()))
+        return _RepeatSettings(*found, self._settle)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._settled)
@@ -134,13 +132,17 @@ def _filled(scope: Scope, value: Any) -> Any:
 class _RepeatSettings(Mapping[str, Setting]):
     """The step is read in full only for what was written in it, which has lines of its own."""
 
-    def __init__(self, model: _Model, settle: Callable[[], Layer]) -> None:
-        self._model = model
-        self._settle = settle
+    __slots__ = ("_model", "_read", "_repeat", "_settle")
 
-    @cached_property
+    def __init__(self, repeat: Repeat, model: _Model, settle: Callable[[StepDraft], Layer]) -> None:
+        self._repeat, self._model, self._settle = repeat, model, settle
+        self._read: Layer | None = None
+
+    @property
     def _exact(self) -> Layer:
-        return self._settle()
+        if self._read is None:
+            self._read = self._settle(self._repeat.read())
+        return self._read
 
     def __contains__(self, key: object) -> bool:
         return key in (self._exact if key == "after" else self._model.settings)

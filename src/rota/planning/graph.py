@@ -21,6 +21,11 @@ class Link(NamedTuple):
 
 
 class Step:
+    __slots__ = (
+        *("chain", "links", "name", "pack", "pending", "place", "settings", "shares_time"),
+        *("skip", "space", "spec", "time_s", "unlimited"),
+    )
+
     def __init__(
         self, place: int, spec: StepSpec, space: Space, settings: Settled, chain: Chain | None
     ) -> None:

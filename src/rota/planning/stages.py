@@ -30,6 +30,11 @@ def find_stages(steps: Sequence[Step], rooms: Rooms, splits: list[str]) -> list[
     rank = {step: at for at, step in enumerate(steps)}
     stage_of: dict[Step, _Stage] = {}
     for step in steps:
+        if _merely_continues(step, stage_of):
+            stage = stage_of[step] = stage_of[step.links[0].upstream]
+            stage.steps.add(step)
+            stage.name = min(stage.name, step.name)
+            continue
         stage = stage_of[step] = _Stage(step)
         for link in step.links:
             stage.earlier.add(stage_of[link.upstream])
@@ -52,6 +57,15 @@ def find_stages(steps: Sequence[Step], rooms: Rooms, splits: list[str]) -> list[
     after = {stage: stage.earlier for stage in stage_of.values()}
     ordered = by_depth(after, lambda stage: stage.name)
     return [sorted(stage.steps, key=rank.__getitem__) for stage in ordered]
+
+
+def _merely_continues(step: Step, stage_of: dict[Step, _Stage]) -> bool:
+    """As most steps of a chain do. Nothing could then object, so it needs no stage of its own."""
+    if step.chain is None or len(step.links) != 1:
+        return False
+    [(mate, _, on_failure)] = step.links
+    alike = mate.chain is step.chain and step.spec.request in stage_of[mate].requests
+    return alike and not on_failure
 
 
 def _objection(one: _Stage, two: _Stage, rooms: Rooms) -> str | None:
