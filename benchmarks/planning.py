@@ -15,7 +15,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from math import inf
 from pathlib import Path
 
 import harness
@@ -103,20 +102,19 @@ def stored_kib(home: Path) -> float:
     return float(size * page / 1024)
 
 
-def submitted(name: str, job: Path, *, held_to_targets: bool = True) -> Iterator[Figure]:
+def submitted(name: str, job: Path, rounds: int = ROUNDS) -> Iterator[Figure]:
     times, kept, peaks, stored = [], [], [], []
-    for _ in range(ROUNDS if held_to_targets else 1):
+    for _ in range(rounds):
         with busy_server() as home:
             before, database = server_mib("VmRSS"), stored_kib(home)
             times.append(seconds(ROTA, "submit", job))
             kept.append((server_mib("VmRSS") - before) * 1024 / GRAPH)
             peaks.append((server_mib() - before) * 1024 / GRAPH)
             stored.append((stored_kib(home) - database) / GRAPH)
-    most_s, most_kib = (5, 1) if held_to_targets else (inf, inf)
-    yield Figure(f"Submit {name}, s", times, at_most=most_s)
-    yield Figure("  server's growth, KiB a task", kept, at_most=most_kib)
-    yield Figure("  at its peak", peaks, at_most=most_kib)
-    yield Figure("  database's growth, KiB a task", stored, at_most=most_kib)
+    yield Figure(f"Submit {name}, s", times, at_most=5)
+    yield Figure("  server's growth, KiB a task", kept, at_most=1)
+    yield Figure("  at its peak", peaks, at_most=1)
+    yield Figure("  database's growth, KiB a task", stored, at_most=1)
 
 
 def graphs() -> Iterator[Figure]:
@@ -134,9 +132,9 @@ def graphs() -> Iterator[Figure]:
 def other_graphs() -> Iterator[Figure]:
     """What takes more work for each step."""
     with written(as_dag(irregular(GRAPH)), "job.dag") as job:
-        yield from submitted("the irregular graph as a DAGMan file", job, held_to_targets=False)
+        yield from submitted("the irregular graph as a DAGMan file", job, rounds=1)
     with written(in_braces(irregular(GRAPH), lambda at: f", outputs: out/{at}")) as job:
-        yield from submitted("the irregular graph with outputs", job, held_to_targets=False)
+        yield from submitted("the irregular graph with outputs", job, rounds=1)
 
 
 def questions() -> Iterator[Figure]:

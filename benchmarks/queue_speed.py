@@ -43,8 +43,14 @@ def chain_s(folder: Path) -> float:
 
 def independent() -> Iterator[Figure]:
     with server():
-        ratios = [xargs_s(TASKS, SLOTS) / array_s(TASKS) for _ in range(3)]
+        pids = [rota_json("server", "status")["pid"]]
+        before = _cpu_s(pids)
+        rounds = [(xargs_s(TASKS, SLOTS), array_s(TASKS)) for _ in range(3)]
+        each_s = (_cpu_s(pids) - before) / TASKS / len(rounds)
+    ratios = [theirs / ours for theirs, ours in rounds]
     yield Figure(f"{TASKS:,} tasks, relative to xargs -P2", ratios, at_least=0.50)
+    yield Figure("  tasks a second", [TASKS / ours for _, ours in rounds])
+    yield Figure("  the server's CPU time for each, in ms", [1000 * each_s])
 
 
 def chain() -> Iterator[Figure]:
