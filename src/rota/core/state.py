@@ -88,7 +88,7 @@ class State:
             self.note_machine(front)
 
     def rematch(self, batches: bool = True) -> None:
-        """What a machine offers has changed. For a pilot, only stranded batches are formed again."""
+        """What a machine offers has changed. A pilot unsettles only the stranded batches."""
         self.matcher.forget()
         self.unsettle(self.stranded)
         if batches:
