@@ -11,7 +11,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-SLOTS = 2
+from harness import SLOTS
+
 TRUE = ["/bin/true"]
 
 Run = Callable[[int, bool], None]

@@ -1,10 +1,18 @@
-"""How much of its disk a folder takes."""
+"""How much of its disk a file or a folder takes."""
 
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 
 _BLOCK = 512
+
+
+def size_of(path: str) -> int:
+    """In bytes. A missing file is empty."""
+    try:
+        return os.stat(path).st_size
+    except FileNotFoundError:
+        return 0
 
 
 def sizes_within(folder: str) -> Iterator[int]:

@@ -1,4 +1,4 @@
-"""Attempts' output, as the runner left it in the logs folder."""
+"""Attempts' output, as the runner left it in the logs folder. An empty log is not kept."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from rota.core.companions import declared
 from rota.core.job import Step
 from rota.model.access import Caller
 from rota.model.companions import parse_companion
-from rota.model.disk import sizes_within
+from rota.model.disk import size_of, sizes_within
 from rota.model.errors import NotFoundError, suggest
 from rota.model.ids import allocation_id
 from rota.model.records import AttemptRecord, telling_attempt
@@ -35,7 +35,7 @@ class CompanionLog(NamedTuple):
     expired: str | None
 
     def describe(self) -> LogView:
-        size = _size(self.path)
+        size = size_of(self.path)
         return LogView(
             task=self.id,
             attempt=1,
@@ -93,7 +93,7 @@ class Logs:
             )
         member = self._store.member_of(wanted)
         kept = self._path(step, position, stream, member.attempt)
-        size = _size(kept)
+        size = size_of(kept)
         finished = member.outcome is not None
         path = getattr(launch.resolve(step, member), stream)
         later = (record for record in records if path and record.number > member.attempt)
@@ -113,7 +113,7 @@ class Logs:
     def _expired(self, job: int, ended: float | None, path: str) -> str | None:
         """What a retry has written since the job's logs expired is still there."""
         expiry = self._store.pruning.log_expiry(job)
-        if expiry is None or ended is None or ended > expiry.time or _size(path):
+        if expiry is None or ended is None or ended > expiry.time or size_of(path):
             return None
         return f"The logs of job {job} have expired, {expiry.reason}."
 
@@ -150,14 +150,6 @@ class Logs:
 def logged_jobs(folder: str) -> list[int]:
     names = os.listdir(folder)
     return [int(name) for name in names if re.fullmatch(r"[1-9][0-9]{0,8}", name)]
-
-
-def _size(path: str) -> int:
-    """An empty log is not kept, so one that is missing is empty."""
-    try:
-        return os.stat(path).st_size
-    except FileNotFoundError:
-        return 0
 
 
 def _read(path: str, offset: int, size: int) -> bytes:

@@ -85,7 +85,7 @@ class Reports:
                     page += self.task_views(pick.job.steps[at], part)
                     if len(page) == limit:
                         return page
-                offset = 0 if offset < positions.size else offset - positions.size
+                offset = max(0, offset - positions.size)
         return page
 
     def task_views(self, step: Step, positions: RangeSet) -> list[TaskView]:

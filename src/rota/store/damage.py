@@ -8,6 +8,7 @@ from typing import Self
 import msgspec
 
 from rota.model.access import TokenRecord
+from rota.model.disk import size_of
 from rota.model.errors import UnavailableError
 from rota.model.job import JobSpec
 from rota.model.machine_records import MachineRecord
@@ -69,13 +70,13 @@ def is_of_a_record(error: sqlite3.Error) -> bool:
 
 def check_files(path: str) -> None:
     """What SQLite would take for a new database, or pad with zeros, or read from its WAL alone."""
-    size, pending = _size(path), _size(f"{path}-wal")
+    size, pending = size_of(path), size_of(f"{path}-wal")
     if not size:
         if pending:
             state = "empty" if os.path.exists(path) else "missing"
             raise DamagedError.of(path, f"it is {state}, though its WAL holds changes")
         return
-    if _size(f"{path}-journal"):  # A crash interrupted a commit, which SQLite will undo.
+    if size_of(f"{path}-journal"):  # A crash interrupted a commit, which SQLite will undo.
         return
     with open(path, "rb") as file:
         header = file.read(18)
@@ -87,7 +88,7 @@ def check_files(path: str) -> None:
 
 def check_not_emptied(path: str, *signs_of_use: str) -> None:
     """An empty file is a new database only if the folders that a server fills are empty too."""
-    if os.path.exists(path) and not _size(path):
+    if os.path.exists(path) and not size_of(path):
         for folder in signs_of_use:
             with os.scandir(folder) as entries:
                 if any(entries):
@@ -129,10 +130,3 @@ def check_mended(connection: sqlite3.Connection, path: str) -> None:
     if os.path.exists(f"{path}-damaged"):
         check_everything(connection, path)
         os.unlink(f"{path}-damaged")
-
-
-def _size(path: str) -> int:
-    try:
-        return os.stat(path).st_size
-    except FileNotFoundError:
-        return 0

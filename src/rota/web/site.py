@@ -1,11 +1,9 @@
 """From an address to an answer, and how soon an open page may ask again."""
 
-import gc
 import hashlib
 import re
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
 from typing import NamedTuple
@@ -13,6 +11,7 @@ from typing import NamedTuple
 from msgspec import json
 
 from rota.model.access import Caller
+from rota.model.collector import collector_paused
 from rota.model.errors import ForbiddenError, InputError, NotFoundError
 from rota.service.desk import Desk
 from rota.service.gauges import Gauges
@@ -77,7 +76,7 @@ class Site:
             if path == "/log":
                 kind, body = "application/json", json.encode(logs.more(visit))
             else:
-                with _no_collections():
+                with collector_paused():
                     body = self._render(visit, self._page(visit, path))
         except (InputError, ForbiddenError) as error:
             refused, absent = isinstance(error, ForbiddenError), isinstance(error, NotFoundError)
@@ -104,13 +103,3 @@ class Site:
         owed_s = min(max(self._rested_at - now, 0) + work_s * _REST_PER_WORK, self._latest_s)
         self._rested_at = now + owed_s
         return max(owed_s, _SOONEST_S)
-
-
-@contextmanager
-def _no_collections() -> Iterator[None]:
-    """They would double the time that it takes to read a large finished job back."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
